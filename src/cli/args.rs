@@ -1,0 +1,139 @@
+//! The flags as typed, and their resolution into a ready [`Export`].
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use clap::{Args, Parser, Subcommand};
+use etcetera::BaseStrategy;
+use jiff::civil::{Date, DateTime};
+use jiff::tz::TimeZone;
+use jiff::{Timestamp, ToSpan};
+
+use crate::export::Export;
+use crate::lake::parse_writer_id;
+use crate::model::Time;
+use crate::price::Prices;
+use crate::redact::Redactor;
+use crate::session::Selection;
+
+#[derive(Parser)]
+#[command(version, about)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Write transcripts to Parquet tables, adding to what earlier runs wrote
+    #[command(
+        after_help = "Examples:\n  turnlake export\n  turnlake export backup/projects --out lake --since 2026-10-01"
+    )]
+    Export(ExportArgs),
+}
+
+#[derive(Args)]
+pub struct ExportArgs {
+    /// Folders with transcripts below them, or transcript files [default: Claude Code's own folders]
+    #[arg(value_name = "ROOT")]
+    roots: Vec<PathBuf>,
+    /// The lake's folder [default: turnlake/lake in your data folder]
+    #[arg(short, long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// A TOML file of prices, on top of the built-in ones
+    #[arg(long, value_name = "FILE")]
+    prices: Option<PathBuf>,
+    /// The name of a new lake's subfolders, so that many lakes can share a bucket [default: random]
+    #[arg(long, value_name = "ID", value_parser = parse_writer_id)]
+    writer: Option<String>,
+    /// How many threads to use [default: one for each core]
+    #[arg(short, long, value_name = "N")]
+    pub jobs: Option<NonZeroUsize>,
+    /// Print only warnings and errors
+    #[arg(short, long)]
+    pub quiet: bool,
+    /// Print the summary as JSON
+    #[arg(long)]
+    pub json: bool,
+
+    /// Only turns that started on or after this local date or time
+    #[arg(long, value_name = "WHEN", value_parser = |text: &str| parse_bound(text, 0), help_heading = "Filters")]
+    since: Option<Time>,
+    /// Only turns that started on or before this local date, or before this time
+    #[arg(long, value_name = "WHEN", value_parser = |text: &str| parse_bound(text, 1), help_heading = "Filters")]
+    until: Option<Time>,
+    /// Only turns in or below a folder with this path or name; may be repeated
+    #[arg(long = "project", value_name = "FOLDER", help_heading = "Filters")]
+    projects: Vec<String>,
+
+    /// Keep no prompts, responses, thinking, titles, or tool input and output
+    #[arg(long, help_heading = CONTENT)]
+    no_content: bool,
+    /// Leave out subagents, and their tokens
+    #[arg(long, help_heading = CONTENT)]
+    no_subagents: bool,
+    /// Keep secrets in the text
+    #[arg(long, help_heading = CONTENT, conflicts_with_all = ["redact_pattern", "redact_file"])]
+    no_redact: bool,
+    /// Also redact what this regular expression matches; may be repeated
+    #[arg(long, value_name = "REGEX", help_heading = CONTENT)]
+    redact_pattern: Vec<String>,
+    /// Also redact what the regular expressions in this file match, one a line
+    #[arg(long, value_name = "FILE", help_heading = CONTENT)]
+    redact_file: Option<PathBuf>,
+}
+
+const CONTENT: &str = "Content (the same on every run into one lake)";
+
+impl ExportArgs {
+    pub fn resolve(&self) -> Result<Export> {
+        ensure!(self.since.zip(self.until).is_none_or(|(since, until)| since < until), "--since is after --until");
+        let out = match &self.out {
+            Some(out) => out.clone(),
+            None => etcetera::base_strategy::choose_native_strategy()
+                .context("give --out")?
+                .data_dir()
+                .join("turnlake/lake"),
+        };
+        // `--project .` means the folder that the user is in.
+        let project = |given: &String| match given.starts_with('.').then(|| std::fs::canonicalize(given)) {
+            Some(Ok(path)) => path.to_string_lossy().into_owned(),
+            _ => given.clone(),
+        };
+        let projects = self.projects.iter().map(project).collect();
+        Ok(Export {
+            roots: self.roots.clone(),
+            out,
+            writer: self.writer.clone(),
+            selection: Selection { since: self.since, until: self.until, projects, skips_subagents: self.no_subagents },
+            keeps_content: !self.no_content,
+            redactor: (!self.no_redact).then(|| Redactor::new(&self.patterns()?)).transpose()?,
+            prices: Prices::load(self.prices.as_deref())?,
+        })
+    }
+
+    fn patterns(&self) -> Result<Vec<String>> {
+        let mut patterns = self.redact_pattern.clone();
+        if let Some(path) = &self.redact_file {
+            let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+            let lines = text.trim_start_matches('\u{FEFF}').lines().map(str::trim);
+            patterns.extend(lines.filter(|line| !line.is_empty() && !line.starts_with('#')).map(str::to_owned));
+        }
+        Ok(patterns)
+    }
+}
+
+/// A bare date stands for its start, `days_later`.
+fn parse_bound(text: &str, days_later: i32) -> Result<Time> {
+    if let Ok(timestamp) = text.parse::<Timestamp>() {
+        return Ok(timestamp.into());
+    }
+    let local = if text.len() <= "2026-10-01".len() {
+        text.parse::<Date>().and_then(|date| date.checked_add(days_later.days())).map(DateTime::from)
+    } else {
+        text.parse()
+    };
+    let local = local.ok().context("write it as 2026-10-01, 2026-10-01T09:30 or 2026-10-01T09:30Z")?;
+    Ok(TimeZone::system().to_timestamp(local)?.into())
+}

@@ -1,0 +1,98 @@
+//! What a lake is: its format, its writer and its content settings.
+//!
+//! This stands in `lake.json` and again in the footer of every table file.
+
+use std::collections::BTreeSet;
+use std::io::ErrorKind;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+
+const FORMAT: u64 = 1;
+
+/// What a lake holds of its transcripts. Rows made with other settings are never mixed in.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Settings {
+    pub content: bool,
+    pub redaction: bool,
+    pub subagents: bool,
+    /// Short digests of the user's patterns, which may themselves be secrets.
+    pub redaction_patterns: BTreeSet<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Descriptor {
+    format: u64,
+    pub writer: String,
+    settings: Settings,
+}
+
+pub fn parse_writer_id(id: &str) -> Result<String> {
+    let is_plain = id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
+    // Spark and pyarrow pass over folders that start with `.` or `_`.
+    let starts_well = id.starts_with(|first: char| first.is_ascii_alphanumeric());
+    ensure!(
+        is_plain && starts_well && id.len() <= 100,
+        "use up to 100 letters, digits, '.', '_' and '-', starting with a letter or digit"
+    );
+    Ok(id.to_owned())
+}
+
+impl Descriptor {
+    pub fn read(path: &Path) -> Result<Option<Self>> {
+        match std::fs::read_to_string(path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            text => text.map_err(Into::into).and_then(|text| Self::parse(&text)).map(Some),
+        }
+        .with_context(|| format!("cannot use {}", path.display()))
+    }
+
+    pub fn parse(json: &str) -> Result<Self> {
+        const ADVICE: &str = "it is damaged; a lake.json that is deleted is rebuilt from the tables";
+        let value: serde_json::Value = serde_json::from_str(json).context(ADVICE)?;
+        if let Some(format) = value["format"].as_u64().filter(|format| *format > FORMAT) {
+            bail!("the lake has format {format} and this turnlake knows only up to {FORMAT}; upgrade turnlake");
+        }
+        let descriptor: Self = serde_json::from_value(value).context(ADVICE)?;
+        parse_writer_id(&descriptor.writer).context(ADVICE)?;
+        Ok(descriptor)
+    }
+
+    pub fn to_json(&self) -> String {
+        format!("{:#}\n", serde_json::json!(self))
+    }
+
+    /// The descriptor for a run that asks for `settings`, unless the stored one rules that out.
+    pub fn agree(stored: Option<Self>, settings: Settings, writer: Option<&str>, folder: &Path) -> Result<Self> {
+        let Some(stored) = stored else {
+            let writer =
+                writer.map_or_else(|| getrandom::u64().map(|id| format!("{id:016x}")), |id| Ok(id.to_owned()))?;
+            return Ok(Self { format: FORMAT, writer, settings });
+        };
+        let (was, is) = (&stored.settings, &settings);
+        let flags = [
+            ("--no-content", was.content, is.content),
+            ("--no-redact", was.redaction, is.redaction),
+            ("--no-subagents", was.subagents, is.subagents),
+        ];
+        let mut differences: Vec<String> = flags
+            .iter()
+            .filter(|(_, was, is)| was != is)
+            .map(|(flag, was, _)| format!("{} {flag}", if *was { "without" } else { "with" }))
+            .collect();
+        if was.redaction_patterns != is.redaction_patterns {
+            differences.push(format!("with other redaction patterns ({} of your own)", was.redaction_patterns.len()));
+        }
+        if writer.is_some_and(|writer| writer != stored.writer) {
+            differences.push(format!("with --writer {}", stored.writer));
+        }
+        ensure!(
+            differences.is_empty(),
+            "the lake in {} was written {}. Run with the same settings, or export into another folder with --out",
+            folder.display(),
+            differences.join(" and ")
+        );
+        Ok(stored)
+    }
+}

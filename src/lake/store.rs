@@ -1,0 +1,265 @@
+//! The lake's folder: where each file lies, the lock, and the commit.
+//!
+//! A run writes only into `_state/staging`. Renaming that folder to `_state/commit` is the commit;
+//! its files are then moved into place, by this run or, if it dies, by the next.
+
+use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+use std::thread;
+
+use anyhow::{Context, Result, bail};
+use serde::{Deserialize, Serialize};
+use walkdir::WalkDir;
+
+use super::TABLES;
+
+const DESCRIPTOR: &str = "lake.json";
+const MANIFEST: &str = "manifest";
+/// Syncs that wait side by side share the file system's journal commits.
+const SYNC_THREADS: usize = 8;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct PartName {
+    /// An index into [`TABLES`].
+    pub table: usize,
+    pub writer: String,
+    pub number: u32,
+}
+
+impl PartName {
+    /// Not ending in `.parquet`, so that no reader's pattern matches it.
+    fn staged(&self) -> String {
+        format!("{}+{}+{}", TABLES[self.table], self.writer, self.number)
+    }
+
+    fn from_staged(name: &str) -> Option<Self> {
+        let [table, writer, number] = name.split('+').collect::<Vec<_>>()[..] else { return None };
+        Some(Self {
+            table: TABLES.iter().position(|known| *known == table)?,
+            writer: writer.to_owned(),
+            number: number.parse().ok()?,
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct PartFile {
+    pub name: PartName,
+    pub len: u64,
+}
+
+pub struct Store {
+    folder: PathBuf,
+    state: PathBuf,
+    /// The system releases the lock when the process ends, however it ends.
+    _lock: File,
+}
+
+impl Store {
+    pub fn lock(folder: &Path) -> Result<Self> {
+        let folder = std::path::absolute(folder)?;
+        let state = folder.join("_state");
+        create_folder(&state)?;
+        let lock = create_file(&state.join("lock"))?;
+        match lock.try_lock() {
+            Ok(()) => Ok(Self { folder, state, _lock: lock }),
+            Err(TryLockError::WouldBlock) => {
+                bail!("another turnlake is writing to {}; run again when it has finished", folder.display())
+            }
+            Err(TryLockError::Error(error)) => Err(error).with_context(|| format!("cannot lock {}", folder.display())),
+        }
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    pub fn descriptor_path(&self) -> PathBuf {
+        self.folder.join(DESCRIPTOR)
+    }
+
+    pub fn manifest_path(&self) -> PathBuf {
+        self.state.join(MANIFEST)
+    }
+
+    pub fn path_of(&self, name: &PartName) -> PathBuf {
+        self.folder.join(TABLES[name.table]).join(&name.writer).join(format!("{:06}.parquet", name.number))
+    }
+
+    fn staging(&self) -> PathBuf {
+        self.state.join("staging")
+    }
+
+    pub fn start_staging(&self) -> Result<()> {
+        create_folder(&self.staging())
+    }
+
+    pub fn staged_path_of(&self, name: &PartName) -> PathBuf {
+        self.staging().join(name.staged())
+    }
+
+    /// For a file that the commit is to leave behind.
+    pub fn scratch_path(&self, purpose: &str, name: &PartName) -> PathBuf {
+        self.staging().join(format!("{purpose}+{}", name.staged()))
+    }
+
+    /// Every table file, in order.
+    pub fn list(&self) -> Result<Vec<PartFile>> {
+        let mut files = Vec::new();
+        for (table, folder) in
+            TABLES.iter().map(|table| self.folder.join(table)).enumerate().filter(|(_, folder)| folder.exists())
+        {
+            for entry in WalkDir::new(folder).follow_links(true) {
+                let entry = entry?;
+                let path = entry.path();
+                // macOS puts a `._` file beside each file on some drives.
+                if path.extension().is_none_or(|extension| extension != "parquet")
+                    || entry.file_name().as_encoded_bytes().starts_with(b"._")
+                {
+                    continue;
+                }
+                let name = || {
+                    let writer = path.parent()?.file_name()?.to_str()?.to_owned();
+                    Some(PartName { table, writer, number: path.file_stem()?.to_str()?.parse().ok()? })
+                };
+                let Some(name) = name().filter(|name| self.path_of(name) == path) else {
+                    bail!(
+                        "{} was not written by turnlake and would be read as part of its table; move it away",
+                        path.display()
+                    );
+                };
+                files.push(PartFile { name, len: entry.metadata()?.len() });
+            }
+        }
+        files.sort();
+        Ok(files)
+    }
+
+    /// What [`Self::list`] will return after the commit.
+    pub fn list_with_staged(&self, stored: &[PartFile]) -> Result<Vec<PartFile>> {
+        let mut files = [parts_in(&self.staging())?, stored.to_vec()].concat();
+        files.sort_by(|a, b| a.name.cmp(&b.name));
+        files.dedup_by(|later, earlier| later.name == earlier.name);
+        Ok(files)
+    }
+
+    pub fn commit(&self, descriptor: Option<&str>, manifest: &[u8]) -> Result<()> {
+        let staging = self.staging();
+        let mut paths: Vec<_> = parts_in(&staging)?.iter().map(|file| self.staged_path_of(&file.name)).collect();
+        for (name, bytes) in
+            descriptor.map(|text| (DESCRIPTOR, text.as_bytes())).into_iter().chain([(MANIFEST, manifest)])
+        {
+            let path = staging.join(name);
+            create_file(&path)?.write_all(bytes).with_context(|| cannot_write(&path))?;
+            paths.push(path);
+        }
+        paths.push(staging.clone());
+        sync_all(&paths)?;
+        // Death before this rename loses only this run's work; after it, the next run carries on.
+        rename(&staging, &self.state.join("commit"))?;
+        sync(&self.state)?;
+        self.recover()
+    }
+
+    /// Finishes a recorded commit, and clears away one that never got that far.
+    pub fn recover(&self) -> Result<()> {
+        let commit = self.state.join("commit");
+        if commit.exists() {
+            let mut changed_folders = Vec::new();
+            if commit.join(DESCRIPTOR).exists() {
+                rename(&commit.join(DESCRIPTOR), &self.descriptor_path())?;
+                changed_folders.push(self.folder.clone());
+            }
+            // A key never moves to another file, so no order of renames can show it twice.
+            for PartFile { name, .. } in parts_in(&commit)? {
+                let path = self.path_of(&name);
+                let folder = path.parent().unwrap_or(&self.folder);
+                changed_folders
+                    .extend(folder.ancestors().take(if folder.exists() { 1 } else { 3 }).map(Path::to_owned));
+                create_folder(folder)?;
+                rename(&commit.join(name.staged()), &path)?;
+            }
+            changed_folders.sort();
+            changed_folders.dedup();
+            sync_all(&changed_folders)?;
+            // Last, so that the manifest is never ahead of the tables.
+            if commit.join(MANIFEST).exists() {
+                rename(&commit.join(MANIFEST), &self.manifest_path())?;
+            }
+            remove_folder(&commit)?;
+        }
+        remove_folder(&self.staging())
+    }
+}
+
+impl Drop for Store {
+    /// A run that failed, perhaps on a full disk, gives its space back.
+    fn drop(&mut self) {
+        _ = remove_folder(&self.staging());
+    }
+}
+
+fn parts_in(folder: &Path) -> Result<Vec<PartFile>> {
+    let mut files = Vec::new();
+    for entry in fs::read_dir(folder).with_context(|| format!("cannot read {}", folder.display()))? {
+        let entry = entry?;
+        if let Some(name) = entry.file_name().to_str().and_then(PartName::from_staged) {
+            files.push(PartFile { name, len: entry.metadata()?.len() });
+        }
+    }
+    files.sort();
+    Ok(files)
+}
+
+pub fn cannot_write(path: &Path) -> String {
+    format!("cannot write {}", path.display())
+}
+
+/// For its owner alone, as transcripts are.
+pub fn create_file(path: &Path) -> Result<File> {
+    let mut options = OpenOptions::new();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options.write(true).create(true).truncate(true).open(path).with_context(|| cannot_write(path))
+}
+
+fn create_folder(path: &Path) -> Result<()> {
+    let mut builder = DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(path).with_context(|| format!("cannot create {}", path.display()))
+}
+
+fn remove_folder(path: &Path) -> Result<()> {
+    match fs::remove_dir_all(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        result => result.with_context(|| format!("cannot remove {}", path.display())),
+    }
+}
+
+pub fn rename(from: &Path, to: &Path) -> Result<()> {
+    fs::rename(from, to).with_context(|| cannot_write(to))
+}
+
+fn sync(path: &Path) -> Result<()> {
+    // Windows cannot sync a folder, and syncs a file only through a handle that may write.
+    if cfg!(windows) && path.is_dir() {
+        return Ok(());
+    }
+    OpenOptions::new()
+        .read(true)
+        .write(cfg!(windows))
+        .open(path)
+        .and_then(|file| file.sync_all())
+        .with_context(|| cannot_write(path))
+}
+
+fn sync_all(paths: &[PathBuf]) -> Result<()> {
+    thread::scope(|scope| {
+        let shares = paths.chunks(paths.len().div_ceil(SYNC_THREADS).max(1));
+        let threads: Vec<_> =
+            shares.map(|share| scope.spawn(|| share.iter().try_for_each(|path| sync(path)))).collect();
+        threads.into_iter().try_for_each(|thread| thread.join().expect("syncing does not panic"))
+    })
+}

@@ -1,0 +1,153 @@
+//! A table that is upserted by key in bounded memory.
+//!
+//! The first sighting of a key goes straight into a new row group. Any other waits in the spill
+//! until [`Table::settle`] folds it into its row, and only the row groups that this changes are
+//! encoded again. A row therefore stays in the file that it first went into.
+
+mod files;
+mod settle;
+
+use std::mem;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use anyhow::Result;
+use foldhash::HashSet;
+use parking_lot::Mutex;
+use rayon::prelude::*;
+use serde::Serialize;
+
+use super::part::{Format, Part};
+use super::spill::{Key, Spill};
+use super::store::PartName;
+use super::{Lake, TABLES};
+use crate::columnar::Columns;
+use crate::model::Row;
+use files::Files;
+
+/// The size of a row group before compression: what a thread holds, and what one changed row costs.
+const GROUP_BYTES: usize = 4 << 20;
+
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Changes {
+    pub added: u64,
+    pub updated: u64,
+    /// Copies whose original has arrived.
+    pub removed: u64,
+}
+
+pub struct Table<'a, R> {
+    files: Files<'a>,
+    /// Short digests of every key in the files and the buffer; `None` if they were not worth loading.
+    /// A false match only makes a sighting wait.
+    keys: Option<Mutex<HashSet<u64>>>,
+    /// Rows for the next group, and their weight.
+    buffer: Mutex<(Vec<R>, usize)>,
+    spill: Mutex<Spill>,
+    stored_rows: u64,
+    updated: AtomicU64,
+    removed: AtomicU64,
+}
+
+impl<'a, R: Row> Table<'a, R> {
+    /// Unless it `expects_many` sightings, letting them all wait is cheaper than loading the stored keys.
+    pub fn open(lake: &'a Lake, expects_many: bool) -> Result<Self> {
+        let table = TABLES.iter().position(|name| *name == R::TABLE).expect("every kind of row has a table");
+        let stored = lake.files.par_iter().filter(|file| file.name.table == table);
+        let parts: Vec<Part> = stored
+            .map(|file| Part::open(&lake.store, file.name.clone(), file.len, &lake.descriptor))
+            .collect::<Result<_>>()?;
+        let first = PartName { table, writer: lake.descriptor.writer.clone(), number: 1 };
+        let mut table = Self {
+            keys: None,
+            buffer: Mutex::default(),
+            spill: Mutex::new(Spill::new(lake.store.scratch_path("spill", &first))),
+            stored_rows: parts.iter().map(|part| part.stored_rows as u64).sum(),
+            updated: AtomicU64::new(0),
+            removed: AtomicU64::new(0),
+            files: Files::new(&lake.store, Format::new::<R>(&lake.descriptor)?, first, parts),
+        };
+        if expects_many || table.stored_rows == 0 {
+            let keys = Mutex::new(HashSet::default());
+            table.each_group(|part, group| {
+                let mut found = Vec::new();
+                part.keys(group, |key| found.push(Key::of(key).short()))?;
+                keys.lock().extend(found);
+                Ok(())
+            })?;
+            table.keys = Some(keys);
+        }
+        Ok(table)
+    }
+
+    /// Takes sightings that are complete as they are.
+    pub fn add(&self, mut rows: Vec<R>) -> Result<()> {
+        let Some(keys) = self.keys.as_ref().filter(|_| !rows.is_empty()) else { return self.defer(rows) };
+        let mut keys = keys.lock();
+        let known = rows.extract_if(.., |row| !keys.insert(Key::of(&row.key()).short())).collect();
+        drop(keys);
+        self.defer(known)?;
+        self.append(rows)
+    }
+
+    /// Takes sightings that [`Self::settle`] has to revise before they are written.
+    pub fn defer(&self, rows: Vec<R>) -> Result<()> {
+        let mut bytes = Vec::new();
+        for row in rows {
+            bytes.clear();
+            postcard::to_io(&row, &mut bytes)?;
+            self.spill.lock().push(Key::of(&row.key()), &bytes)?;
+        }
+        Ok(())
+    }
+
+    /// Has [`Self::settle`] revise the stored row with this key.
+    pub fn touch(&self, key: &str) {
+        self.spill.lock().touch(Key::of(key));
+    }
+
+    fn append(&self, rows: Vec<R>) -> Result<()> {
+        let weight: usize = rows.iter().map(Columns::weight).sum();
+        let mut buffer = self.buffer.lock();
+        buffer.0.extend(rows);
+        buffer.1 += weight;
+        if buffer.1 < GROUP_BYTES {
+            return Ok(());
+        }
+        let (group, _) = mem::take(&mut *buffer);
+        drop(buffer);
+        self.files.append(group)
+    }
+
+    fn flush(&self) -> Result<()> {
+        let (rest, _) = mem::take(&mut *self.buffer.lock());
+        self.files.close(rest)
+    }
+
+    fn each_group<T: Send>(&self, visit: impl Fn(&Part, usize) -> Result<T> + Sync) -> Result<Vec<T>> {
+        let parts = self.files.parts();
+        let groups: Vec<_> =
+            parts.iter().flat_map(|part| (0..part.groups().len()).map(move |group| (part, group))).collect();
+        groups.into_par_iter().map(|(part, group)| visit(part, group)).collect()
+    }
+
+    /// Reads the columns of `V`, from many threads. Only before any sighting is added, or after settling.
+    pub fn scan<V: Columns>(&self, visit: impl Fn(Vec<V>) + Sync) -> Result<()> {
+        self.each_group(|part, group| part.read(group, None).map(&visit)).map(drop)
+    }
+
+    /// Reads `V` for just the rows whose `P` passes the test.
+    pub fn select<P: Columns, V: Columns + Send>(&self, test: impl Fn(&P) -> bool + Sync) -> Result<Vec<V>> {
+        let found = self.each_group(|part, group| {
+            let wanted: Vec<bool> = part.read(group, None)?.iter().map(&test).collect();
+            if wanted.contains(&true) { part.read(group, Some(wanted)) } else { Ok(Vec::new()) }
+        })?;
+        Ok(found.into_iter().flatten().collect())
+    }
+
+    /// How many rows the table has once settled, and how it got there.
+    pub fn outcome(&self) -> (u64, Changes) {
+        let rows: u64 = self.files.parts().iter().flat_map(Part::groups).map(|group| group.num_rows() as u64).sum();
+        let (updated, removed) = (self.updated.load(Ordering::Relaxed), self.removed.load(Ordering::Relaxed));
+        (rows, Changes { added: rows + removed - self.stored_rows, updated, removed })
+    }
+}

@@ -1,0 +1,142 @@
+//! Folds the waiting sightings into their rows.
+
+use std::sync::atomic::Ordering;
+
+use anyhow::Result;
+use foldhash::HashMap;
+use rayon::prelude::*;
+
+use super::{GROUP_BYTES, Table};
+use crate::lake::part::{Encoded, Part, PartWriter};
+use crate::lake::spill::{Key, Link, SpillReader};
+use crate::model::{Gone, Row};
+
+/// Brings a row up to date with the rest of the lake, and returns whether it stays.
+pub type Revise<'a, R> = &'a (dyn Fn(&mut R) -> bool + Sync);
+
+struct Round<'a, R> {
+    waiting: HashMap<Key, Link>,
+    gone: &'a dyn Gone,
+    revise: Revise<'a, R>,
+    revises_all: bool,
+}
+
+impl<R: Row> Table<'_, R> {
+    /// Revises every row that was sighted or touched, or with `revises_all` every stored one too.
+    pub fn settle(&self, gone: &dyn Gone, revise: Revise<R>, mut revises_all: bool) -> Result<()> {
+        revises_all &= self.stored_rows > 0;
+        // A sighting that proves to need another key waits for one more round.
+        loop {
+            let waiting = self.spill.lock().take()?;
+            self.flush()?;
+            if waiting.is_empty() && !revises_all {
+                return Ok(());
+            }
+            let mut round = Round { waiting, gone, revise, revises_all: std::mem::take(&mut revises_all) };
+            let found: Vec<Vec<Key>> =
+                self.files.parts().par_iter().map(|part| self.revise_part(part, &round)).collect::<Result<_>>()?;
+            found.iter().flatten().for_each(|key| _ = round.waiting.remove(key));
+            self.add_the_rest(&round)?;
+        }
+    }
+
+    /// Returns the waiting keys that the part holds.
+    fn revise_part(&self, part: &Part, round: &Round<R>) -> Result<Vec<Key>> {
+        let mut writer: Option<PartWriter> = None;
+        let mut all_found = Vec::new();
+        let groups: Vec<usize> = (0..part.groups().len()).collect();
+        // A few groups at a time: what changes has to be held until those before it are written.
+        for batch in groups.chunks(8 * rayon::current_num_threads()) {
+            let revised: Vec<_> =
+                batch.par_iter().map(|group| self.revise_group(part, *group, round)).collect::<Result<_>>()?;
+            for (&group, (found, change)) in batch.iter().zip(revised) {
+                all_found.extend(found);
+                if writer.is_none() && !matches!(change, Change::None) {
+                    writer = Some(self.files.reopen(part, group)?);
+                }
+                match (&mut writer, change) {
+                    (Some(writer), Change::None) => writer.copy(part, group)?,
+                    (Some(writer), Change::Rewritten(encoded)) => writer.append(encoded)?,
+                    _ => {}
+                }
+            }
+        }
+        writer.map_or(Ok(()), |writer| self.files.replace(writer))?;
+        Ok(all_found)
+    }
+
+    fn revise_group(&self, part: &Part, group: usize, round: &Round<R>) -> Result<(Vec<Key>, Change)> {
+        let (mut found, mut wanted) = (Vec::new(), Vec::new());
+        part.keys(group, |key| {
+            let key = Some(Key::of(key)).filter(|key| round.waiting.contains_key(key));
+            wanted.push(round.revises_all || key.is_some());
+            found.extend(key);
+        })?;
+        if !wanted.contains(&true) {
+            return Ok((found, Change::None));
+        }
+        let rows_before: i64 = part.groups()[..group].iter().map(|group| group.num_rows()).sum();
+        let mut spill = self.spill.lock().reader();
+        let mut has_changed = false;
+        let mut kept = Vec::with_capacity(wanted.len());
+        for ((mut row, is_wanted), place) in
+            part.read::<R>(group, None)?.into_iter().zip(wanted).zip(rows_before as usize..)
+        {
+            let mut stays = true;
+            if is_wanted {
+                let before = row.clone();
+                let link = round.waiting.get(&Key::of(&row.key())).copied().unwrap_or_default();
+                stays = self.fold(&mut row, link, &mut spill, round)?;
+                if !stays || row != before {
+                    has_changed = true;
+                    let counter = if stays { &self.updated } else { &self.removed };
+                    counter.fetch_add((place < part.stored_rows).into(), Ordering::Relaxed);
+                }
+            }
+            kept.extend(stays.then_some(row));
+        }
+        let change = match (has_changed, kept.is_empty()) {
+            (false, _) => Change::None,
+            (true, true) => Change::Emptied,
+            (true, false) => Change::Rewritten(self.files.format.encode(kept)?),
+        };
+        Ok((found, change))
+    }
+
+    /// Appends the waiting keys that no file holds, roughly in the order in which they came.
+    fn add_the_rest(&self, round: &Round<R>) -> Result<()> {
+        let mut links: Vec<Link> = round.waiting.values().copied().collect();
+        links.par_sort_unstable();
+        let mut weight = 0;
+        let batches = links.split_inclusive(|link| {
+            weight = if weight < GROUP_BYTES / 8 { weight } else { 0 } + link.len as usize;
+            weight >= GROUP_BYTES / 8
+        });
+        batches.collect::<Vec<_>>().into_iter().par_bridge().try_for_each(|batch| {
+            let mut spill = self.spill.lock().reader();
+            let mut rows = Vec::with_capacity(batch.len());
+            for mut link in batch.iter().copied() {
+                if let Some(mut row) = spill.next(&mut link)?
+                    && self.fold(&mut row, link, &mut spill, round)?
+                {
+                    rows.push(row);
+                }
+            }
+            self.append(rows)
+        })
+    }
+
+    /// Returns whether the row stays.
+    fn fold(&self, row: &mut R, mut link: Link, spill: &mut SpillReader, round: &Round<R>) -> Result<bool> {
+        while let Some(sighting) = spill.next(&mut link)? {
+            self.defer(row.absorb(sighting, round.gone).into_iter().collect())?;
+        }
+        Ok((round.revise)(row))
+    }
+}
+
+enum Change {
+    None,
+    Emptied,
+    Rewritten(Encoded),
+}

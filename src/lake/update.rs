@@ -1,0 +1,259 @@
+//! One run's changes to the five tables, up to the commit.
+
+use std::path::Path;
+use std::slice;
+use std::sync::OnceLock;
+
+use anyhow::Result;
+use foldhash::HashMap;
+use parking_lot::Mutex;
+
+use super::table::{Changes, Table};
+use super::{Contents, Lake};
+use crate::columnar::record;
+use crate::model::{
+    Derived, Generation, Gone, Label, Place, Rows, Session, Time, Tokens, Tool, Totals, Turn, TurnId, Usage, UsageKind,
+    digest,
+};
+use crate::price::Prices;
+use crate::reconcile::{self, Call, Roster, TurnHead};
+
+/// From this many transcript bytes on, a run is worth loading the stored keys for.
+const LARGE_RUN_BYTES: u64 = 64 << 20;
+
+pub struct Update<'a> {
+    sessions: Table<'a, Session>,
+    turns: Table<'a, Turn>,
+    generations: Table<'a, Generation>,
+    tools: Table<'a, Tool>,
+    usage: Table<'a, Usage>,
+    roster: Mutex<Roster>,
+    sources: StoredSources,
+    /// The stored calls that belong to no response.
+    loose_calls: Vec<LooseCall>,
+}
+
+record! {
+    struct SessionSource {
+        session_id: Label,
+        source_path: Label,
+    }
+}
+
+/// Looks at the disk only for the sessions that it is asked about.
+struct StoredSources(HashMap<u64, (Label, OnceLock<bool>)>);
+
+impl Gone for StoredSources {
+    fn is_gone(&self, session: u64) -> bool {
+        // A path that had to be altered to be stored says nothing.
+        let is_missing =
+            |path: &str| !path.contains(crate::redact::MARK) && !path.contains('\u{FFFD}') && !Path::new(path).exists();
+        self.0.get(&session).is_some_and(|(path, is_gone)| *is_gone.get_or_init(|| is_missing(path)))
+    }
+}
+
+record! {
+    struct Kind {
+        kind: UsageKind,
+    }
+}
+
+record! {
+    struct LooseCall {
+        usage_id: String,
+        generation_id: Option<String>,
+        place: Place,
+        started_at: Option<Time>,
+    }
+}
+
+record! {
+    struct Charge {
+        turn_id: TurnId,
+        kind: UsageKind,
+        model: Option<Label>,
+        tokens: Tokens,
+        output_is_partial: bool,
+        cost_usd: Option<f64>,
+    }
+}
+
+record! {
+    struct StoredDerived {
+        turn_id: TurnId,
+        derived: Derived,
+    }
+}
+
+record! {
+    struct Span {
+        session_id: Label,
+        started_at: Option<Time>,
+        ended_at: Option<Time>,
+    }
+}
+
+fn both<A: Send, B: Send>(
+    a: impl FnOnce() -> Result<A> + Send,
+    b: impl FnOnce() -> Result<B> + Send,
+) -> Result<(A, B)> {
+    let (a, b) = rayon::join(a, b);
+    Ok((a?, b?))
+}
+
+impl<'a> Update<'a> {
+    pub(super) fn begin(lake: &'a Lake, bytes_to_read: u64) -> Result<Self> {
+        lake.store.start_staging()?;
+        let is_large = bytes_to_read >= LARGE_RUN_BYTES;
+        let (sessions, turns) = both(|| Table::open(lake, false), || Table::open(lake, false))?;
+        let (tools, (generations, usage)) =
+            both(|| Table::open(lake, is_large), || Ok((Table::open(lake, is_large)?, Table::open(lake, is_large)?)))?;
+
+        let (roster, sources) = (Mutex::new(Roster::default()), Mutex::new(HashMap::default()));
+        let read_turns = || {
+            turns.scan(|heads: Vec<TurnHead>| {
+                let mut roster = roster.lock();
+                heads.into_iter().for_each(|head| roster.add(head));
+            })
+        };
+        let read_others = || {
+            let entry = |row: SessionSource| (digest(&row.session_id), (row.source_path, OnceLock::new()));
+            sessions.scan(|rows| sources.lock().extend(rows.into_iter().map(entry)))?;
+            usage.select::<Kind, LooseCall>(|row| row.kind == UsageKind::Utility)
+        };
+        let ((), mut loose_calls) = both(read_turns, read_others)?;
+        loose_calls.retain(|call| call.generation_id.is_none());
+        Ok(Self {
+            sessions,
+            turns,
+            generations,
+            tools,
+            usage,
+            roster,
+            sources: StoredSources(sources.into_inner()),
+            loose_calls,
+        })
+    }
+
+    pub fn add(&self, Rows { sessions, turns, generations, tools, mut usage }: Rows) -> Result<()> {
+        turns.iter().map(TurnHead::from).for_each(|head| self.roster.lock().add(head));
+        self.sessions.defer(sessions)?;
+        self.turns.defer(turns)?;
+        self.usage.defer(usage.extract_if(.., |row| row.generation_id.is_none()).collect())?;
+        self.usage.add(usage)?;
+        self.generations.add(generations)?;
+        self.tools.add(tools)
+    }
+
+    /// Stages the changed files. Each step needs the one before: who owns a row decides what its
+    /// turn adds up to, which decides whether the turn stays, which decides its session's times.
+    pub fn finish(self, prices: &Prices, prices_changed: bool) -> Result<(Contents, [Changes; 5])> {
+        let mut roster = std::mem::take(&mut *self.roster.lock());
+        roster.find_copies(&self.sources);
+        let settle_text = || {
+            both(
+                || self.tools.settle(&self.sources, &|_| true, false),
+                || self.generations.settle(&self.sources, &|_| true, false),
+            )
+        };
+        let (_, stand_ins) = both(settle_text, || self.settle_usage(&roster, prices, prices_changed))?;
+        stand_ins.iter().for_each(|turn| roster.add(turn.into()));
+        self.turns.defer(stand_ins)?;
+
+        let (mut contents, calls) = self.count(&mut roster)?;
+        roster.link(calls);
+        self.turns.scan(|rows: Vec<StoredDerived>| {
+            let stale = rows.iter().filter(|row| roster.derived(row.turn_id).as_ref() != Some(&row.derived));
+            stale.for_each(|row| self.turns.touch(&row.turn_id.to_string()));
+        })?;
+        self.turns.settle(&self.sources, &|turn| roster.complete(turn), false)?;
+        drop(roster);
+        self.settle_sessions()?;
+
+        let outcomes = [
+            self.sessions.outcome(),
+            self.turns.outcome(),
+            self.generations.outcome(),
+            self.tools.outcome(),
+            self.usage.outcome(),
+        ];
+        contents.rows = outcomes.map(|(rows, _)| rows);
+        Ok((contents, outcomes.map(|(_, changes)| changes)))
+    }
+
+    /// Returns the turns that had to be made up for loose calls.
+    fn settle_usage(&self, roster: &Roster, prices: &Prices, prices_changed: bool) -> Result<Vec<Turn>> {
+        for LooseCall { usage_id, place, started_at, .. } in &self.loose_calls {
+            if roster.turn_at(place, *started_at).unwrap_or_else(|| reconcile::stand_in_id(usage_id, place))
+                != place.turn_id
+            {
+                self.usage.touch(usage_id);
+            }
+        }
+        let stand_ins = Mutex::new(Vec::new());
+        let revise = |row: &mut Usage| {
+            prices.apply(slice::from_mut(row));
+            if row.generation_id.is_none() {
+                let turn_id = roster.turn_at(&row.place, row.started_at);
+                row.place.turn_id = turn_id.unwrap_or_else(|| reconcile::stand_in_id(&row.usage_id, &row.place));
+                stand_ins.lock().extend(turn_id.is_none().then(|| reconcile::stand_in(row)));
+            }
+            true
+        };
+        self.usage.settle(&self.sources, &revise, prices_changed)?;
+        Ok(stand_ins.into_inner())
+    }
+
+    /// Adds every usage row and tool call to its turn. Returns the calls that may have started agents.
+    fn count(&self, roster: &mut Roster) -> Result<(Contents, Vec<Call>)> {
+        let is_wanted = roster.call_filter();
+        let shared = Mutex::new((roster, Contents::default(), Vec::new()));
+        let count_usage = |rows: Vec<Charge>| {
+            let (roster, contents, _) = &mut *shared.lock();
+            for row in rows {
+                let totals = Totals::of_call(row.tokens, row.cost_usd, row.output_is_partial);
+                roster.count_usage(row.turn_id, row.kind, totals);
+                contents.totals += totals;
+                if row.cost_usd.is_none() {
+                    *contents
+                        .unpriced_models
+                        .entry(row.model.as_deref().unwrap_or("(no model name)").to_owned())
+                        .or_default() += 1;
+                }
+            }
+        };
+        let count_tools = |rows: Vec<Call>| {
+            let (roster, _, calls) = &mut *shared.lock();
+            rows.iter().for_each(|row| roster.count_tool(row.place.turn_id));
+            calls.extend(rows.into_iter().filter(&is_wanted));
+        };
+        both(|| self.usage.scan(count_usage), || self.tools.scan(count_tools))?;
+        let (_, contents, calls) = shared.into_inner();
+        Ok((contents, calls))
+    }
+
+    /// A session lasts as long as its own turns: the lines that a fork copied are older than it is.
+    fn settle_sessions(&self) -> Result<()> {
+        let spans: Mutex<HashMap<u64, (Option<Time>, Option<Time>)>> = Mutex::default();
+        self.turns.scan(|rows: Vec<Span>| {
+            let mut spans = spans.lock();
+            for row in rows {
+                let (start, end) = spans.entry(digest(&row.session_id)).or_default();
+                (*start, *end) = (Time::earliest(*start, row.started_at), row.ended_at.max(*end));
+            }
+        })?;
+        let spans = spans.into_inner();
+        let span_of = |session_id: &str| spans.get(&digest(session_id)).copied().unwrap_or_default();
+        self.sessions.scan(|rows: Vec<Span>| {
+            let stale = rows.iter().filter(|row| span_of(&row.session_id) != (row.started_at, row.ended_at));
+            stale.for_each(|row| self.sessions.touch(&row.session_id));
+        })?;
+        let revise = |session: &mut Session| {
+            let lines = (session.clues.first_line_at, session.clues.last_line_at.max(session.clues.first_line_at));
+            (session.started_at, session.ended_at) =
+                Some(span_of(&session.session_id)).filter(|(start, _)| start.is_some()).unwrap_or(lines);
+            true
+        };
+        self.sessions.settle(&self.sources, &revise, false)
+    }
+}

@@ -1,0 +1,33 @@
+//! turnlake turns Claude Code transcripts into Parquet tables.
+//!
+//! The library exists for the binary, its tests and its benchmarks, and is not a stable interface.
+//! Each module uses only those listed before it; `docs/architecture.md` has the whole picture.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | [`columnar`] | structs as Arrow columns |
+//! | [`model`] | the rows, and how two sightings of one merge |
+//! | [`price`], [`redact`] | cost, and secrets |
+//! | [`scan`] | files |
+//! | [`transcript`] | bytes to typed lines |
+//! | [`session`] | lines to sightings |
+//! | [`pipeline`] | the three above, in parallel and from where the last run stopped |
+//! | [`reconcile`] | copies, totals and subagent links across files |
+//! | [`lake`] | tables on disk |
+//! | [`export`] | the command |
+//! | [`cli`] | flags and messages |
+
+#![forbid(unsafe_code)]
+
+pub mod cli;
+pub mod columnar;
+pub mod export;
+pub mod lake;
+pub mod model;
+pub mod pipeline;
+pub mod price;
+pub mod reconcile;
+pub mod redact;
+pub mod scan;
+pub mod session;
+pub mod transcript;

@@ -1,0 +1,22 @@
+//! What a history is made of, whichever agent wrote it and wherever it goes.
+//!
+//! A *sighting* is one row as one file showed it in one run. The same turn, response or tool call
+//! is sighted again when its file grows, and in every fork that copies it. [`Row::absorb`] folds
+//! sightings into one row, in any order, which is why reruns end where a fresh run does.
+
+mod claim;
+mod ids;
+mod merge;
+mod meter;
+mod rows;
+mod time;
+
+pub use claim::{Claim, Gone, Place, Rank, Standing};
+pub use ids::{Label, TurnId, digest, digest_of, is_uuid};
+pub use merge::{Row, plain_tool_id};
+pub use meter::{Meter, Tokens, Totals};
+pub use rows::{
+    AgentClues, Derived, Generation, LinkSource, Origin, Rows, Session, SessionClues, SpawnClues, Status, Tool, Turn,
+    TurnClues, Usage, UsageKind,
+};
+pub use time::Time;

@@ -1,0 +1,50 @@
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::TimestampMicrosecondType;
+use arrow_array::{Array, ArrayRef, TimestampMicrosecondArray};
+use arrow_schema::{DataType, TimeUnit};
+use serde::{Deserialize, Serialize};
+
+use crate::columnar::{Cell, Spread};
+
+/// Microseconds since 1970, UTC.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Time(pub i64);
+
+impl Time {
+    pub const SECOND: i64 = 1_000_000;
+
+    /// The earlier of two times. `Option::min` would prefer the missing one.
+    pub fn earliest(a: Option<Self>, b: Option<Self>) -> Option<Self> {
+        a.into_iter().chain(b).min()
+    }
+
+    /// A sort key that puts a missing time after all others.
+    pub fn or_last(time: Option<Self>) -> i64 {
+        time.map_or(i64::MAX, |time| time.0)
+    }
+}
+
+impl From<jiff::Timestamp> for Time {
+    fn from(timestamp: jiff::Timestamp) -> Self {
+        Self(timestamp.as_microsecond())
+    }
+}
+
+impl Cell for Time {
+    const SPREAD: Spread = Spread::Ordered;
+
+    fn data_type() -> DataType {
+        DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()))
+    }
+
+    fn to_array<'a>(values: impl Iterator<Item = Option<&'a Self>> + Clone) -> ArrayRef {
+        let micros: TimestampMicrosecondArray = values.map(|time| time.map(|time| time.0)).collect();
+        Arc::new(micros.with_timezone("UTC"))
+    }
+
+    fn from_array(array: &dyn Array) -> Option<Vec<Option<Self>>> {
+        Some(array.as_primitive_opt::<TimestampMicrosecondType>()?.iter().map(|micros| micros.map(Self)).collect())
+    }
+}

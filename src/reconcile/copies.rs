@@ -1,0 +1,66 @@
+//! Which turns are copies, and how the ones that remain are numbered.
+
+use foldhash::HashMap;
+
+use super::{Entry, Index, Roster};
+use crate::model::Gone;
+
+impl Roster {
+    /// A turn is a copy if a stronger one has the same opening line or, since some copies get new
+    /// uuids, the same first generation.
+    pub fn find_copies(&mut self, gone: &dyn Gone) {
+        let is_stronger = |a: &Entry, b: &Entry| {
+            a.is_stripped.cmp(&b.is_stripped).then_with(|| a.standing.compare(&b.standing, gone)).is_lt()
+        };
+        let marks = |entry: &Entry| [entry.opener, entry.first_generation].into_iter().filter(|mark| *mark != 0);
+        let opened = || self.turns.iter().zip(0..).filter(|(entry, _)| entry.opener != 0);
+        let mut strongest: HashMap<u64, u32> = HashMap::default();
+        for (entry, index) in opened() {
+            for mark in marks(entry) {
+                let holder = strongest.entry(mark).or_insert(index);
+                if *holder != index && is_stronger(entry, &self.turns[*holder as Index]) {
+                    *holder = index;
+                }
+            }
+        }
+        let stronger_than = |index: &u32| {
+            marks(&self.turns[*index as Index]).map(|mark| strongest[&mark]).find(|holder| holder != index)
+        };
+        let copies: Vec<_> = opened()
+            .filter_map(|(_, index)| Some((index, std::iter::successors(stronger_than(&index), stronger_than).last()?)))
+            .collect();
+        for (copy, original) in copies {
+            self.turns[copy as Index].copy_of = Some(original);
+        }
+        self.timeline = self.in_time_order(Entry::is_original);
+    }
+
+    /// A file that was shortened or replaced counts from 1 again. Where a thread then has a number
+    /// twice, its turns are moved up in time order until it has none.
+    pub(super) fn renumber(&mut self) {
+        let order = self.in_time_order(Entry::has_row);
+        let threads: Vec<&[u32]> =
+            order.chunk_by(|a, b| self.turns[*a as Index].thread() == self.turns[*b as Index].thread()).collect();
+        for thread in threads {
+            let mut numbers: Vec<u32> = thread.iter().map(|index| self.turns[*index as Index].number).collect();
+            numbers.sort_unstable();
+            if numbers.windows(2).any(|pair| pair[0] == pair[1]) {
+                thread.iter().fold(0, |previous, index| {
+                    let number = &mut self.turns[*index as Index].number;
+                    *number = (*number).max(previous + 1);
+                    *number
+                });
+            }
+        }
+    }
+
+    fn in_time_order(&self, is_wanted: fn(&Entry) -> bool) -> Vec<u32> {
+        let mut order: Vec<u32> =
+            (0..self.turns.len() as u32).filter(|index| is_wanted(&self.turns[*index as Index])).collect();
+        order.sort_unstable_by_key(|index| {
+            let entry = &self.turns[*index as Index];
+            (entry.thread(), entry.started_at, entry.number, entry.standing.turn_id)
+        });
+        order
+    }
+}

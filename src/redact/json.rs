@@ -1,0 +1,62 @@
+//! Redacts JSON string by string, so that it stays valid and no escape hides a secret.
+
+use std::ops::Range;
+
+use memchr::{memchr, memchr2};
+
+use super::names::{self, Secrecy};
+use super::{MARK, Redactor, values};
+
+impl Redactor {
+    /// `None` if there is nothing to redact. `json` must be valid and compact.
+    pub fn json(&self, json: &str) -> Option<String> {
+        let mut redacted = String::new();
+        let (mut copied, mut from) = (0, 0);
+        let mut replace = |range: Range<usize>, text: &str| {
+            redacted.push_str(&json[copied..range.start]);
+            redacted.push_str(&serde_json::Value::from(text).to_string());
+            copied = range.end;
+        };
+        while let Some(suspect) = self.next_suspect(json, from) {
+            let mut literals = std::iter::successors(next_literal(json, from), |last| next_literal(json, last.end));
+            let Some(literal) = literals.find(|literal| literal.end > suspect) else { break };
+            from = literal.end;
+            let text: String = serde_json::from_str(&json[literal.clone()]).unwrap_or_default();
+            if let Some(text) = self.text(&text) {
+                replace(literal, &text);
+            }
+            if json[from..].starts_with(':')
+                && let Some(value) =
+                    names::secrecy(text.as_bytes()).and_then(|secrecy| secret_value(json, from + 1, secrecy))
+            {
+                from = value.end;
+                replace(value, MARK);
+            }
+        }
+        (copied > 0).then(|| redacted + &json[copied..])
+    }
+}
+
+/// The next string at or after `from`, with its quotes.
+fn next_literal(json: &str, from: usize) -> Option<Range<usize>> {
+    let bytes = json.as_bytes();
+    let start = from + memchr(b'"', &bytes[from..])?;
+    let mut end = start + 1;
+    loop {
+        end += memchr2(b'"', b'\\', bytes.get(end..)?)?;
+        if bytes[end] == b'"' {
+            return Some(start..end + 1);
+        }
+        end += 2;
+    }
+}
+
+fn secret_value(json: &str, start: usize, secrecy: Secrecy) -> Option<Range<usize>> {
+    if json[start..].starts_with('"') {
+        let literal = next_literal(json, start)?;
+        let text: String = serde_json::from_str(&json[literal.clone()]).ok()?;
+        return values::is_secret_literal(secrecy, text.as_bytes()).then_some(literal);
+    }
+    let end = values::run(json.as_bytes(), start, usize::MAX, |byte| byte.is_ascii_digit());
+    (secrecy == Secrecy::Password && end - start >= 4 && json[end..].starts_with([',', '}'])).then_some(start..end)
+}

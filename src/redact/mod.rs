@@ -1,0 +1,118 @@
+//! Replaces secrets in text with `[REDACTED]`.
+//!
+//! One SIMD pass looks for short literal triggers, and a rule then examines the bytes around each.
+//! A rule that finds nothing has read a bounded stretch, so time is linear on any input.
+
+mod assignment;
+mod json;
+mod names;
+mod shapes;
+mod values;
+
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use aho_corasick::{AhoCorasick, Input, MatchKind};
+use anyhow::{Result, anyhow};
+use regex::Regex;
+
+pub const MARK: &str = "[REDACTED]";
+
+/// Takes the text and where the trigger is, and returns where the secret is.
+type Rule = fn(&[u8], Range<usize>) -> Option<Range<usize>>;
+
+struct Triggers {
+    finder: AhoCorasick,
+    rules: Vec<Rule>,
+}
+
+/// The SIMD search is exact-case and takes at most 64 literals.
+static TRIGGERS: LazyLock<Triggers> = LazyLock::new(|| {
+    let families: [(&[&str], Rule); 7] = [
+        (&names::TRIGGERS, assignment::find),
+        (&shapes::KEY_TRIGGERS, shapes::provider_key),
+        (&["eyJ"], shapes::jwt),
+        (&["PRIVATE KEY"], shapes::private_key),
+        (&["earer ", "EARER "], shapes::bearer_token),
+        (&["://"], shapes::url_secret),
+        (&["curl "], shapes::curl_password),
+    ];
+    let (literals, rules): (Vec<&str>, _) =
+        families.into_iter().flat_map(|(literals, rule)| literals.iter().map(move |literal| (*literal, rule))).unzip();
+    debug_assert!(literals.len() <= 64);
+    let finder = AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(literals).expect("a few literals");
+    Triggers { finder, rules }
+});
+
+#[derive(Default)]
+pub struct Redactor {
+    users_patterns: Vec<Regex>,
+}
+
+impl Redactor {
+    /// The built-in rules, and these regular expressions on top.
+    pub fn new(patterns: &[String]) -> Result<Self> {
+        let compile = |pattern: &String| Regex::new(pattern).map_err(|error| anyhow!("bad redaction pattern: {error}"));
+        Ok(Self { users_patterns: patterns.iter().map(compile).collect::<Result<_>>()? })
+    }
+
+    pub fn users_patterns(&self) -> impl Iterator<Item = &str> {
+        self.users_patterns.iter().map(Regex::as_str)
+    }
+
+    /// `None` if there is nothing to redact.
+    pub fn text(&self, text: &str) -> Option<String> {
+        let mut secrets = built_in_secrets(text);
+        for pattern in &self.users_patterns {
+            secrets.extend(pattern.find_iter(text).map(|found| found.range()).filter(|secret| !secret.is_empty()));
+        }
+        if secrets.is_empty() {
+            return None;
+        }
+        secrets.sort_unstable_by_key(|secret| secret.start);
+        let mut redacted = String::with_capacity(text.len());
+        let mut copied = 0;
+        for (index, secret) in secrets.into_iter().enumerate() {
+            if index == 0 || secret.start > copied {
+                redacted.push_str(&text[copied..secret.start]);
+                // A bare mark in place of a number would break the JSON around it.
+                let is_json_number = text[secret.clone()].bytes().all(|byte| byte.is_ascii_digit())
+                    && redacted.trim_end_matches(' ').ends_with("\":");
+                let quote = if is_json_number { "\"" } else { "" };
+                redacted.extend([quote, MARK, quote]);
+            }
+            copied = copied.max(secret.end);
+        }
+        redacted.push_str(&text[copied..]);
+        Some(redacted)
+    }
+
+    /// Where the next string worth a closer look starts, at the latest.
+    fn next_suspect(&self, text: &str, from: usize) -> Option<usize> {
+        if !self.users_patterns.is_empty() {
+            return (from < text.len()).then_some(from);
+        }
+        TRIGGERS.finder.find(Input::new(text).span(from..text.len())).map(|found| found.start())
+    }
+}
+
+fn built_in_secrets(text: &str) -> Vec<Range<usize>> {
+    let Triggers { finder, rules } = &*TRIGGERS;
+    let mut secrets: Vec<Range<usize>> = Vec::new();
+    let mut from = 0;
+    while let Some(trigger) = finder.find(Input::new(text).span(from..text.len())) {
+        from = trigger.start() + 1;
+        let is_on_characters = |secret: &Range<usize>| !secret.is_empty() && text.get(secret.clone()).is_some();
+        if let Some(secret) = rules[trigger.pattern()](text.as_bytes(), trigger.range()).filter(is_on_characters) {
+            // What lies between a trigger and its secret may hold another.
+            if secret.start <= trigger.end() + 4 || secret.len() > values::REACH {
+                from = from.max(secret.end);
+            }
+            secrets.push(secret);
+        }
+    }
+    secrets
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,127 @@
+//! Whether a value is a secret, or code, a placeholder or a word.
+
+use super::names::Secrecy;
+
+/// How far a rule reads before it knows whether it has a secret.
+pub const REACH: usize = 256;
+
+/// What follows a secret's name in type annotations, schemas and plain English.
+const WORDS: [&str; 32] = [
+    "any",
+    "bool",
+    "boolean",
+    "bytes",
+    "data",
+    "empty",
+    "false",
+    "hidden",
+    "incorrect",
+    "input",
+    "int",
+    "invalid",
+    "missing",
+    "nil",
+    "no",
+    "none",
+    "null",
+    "number",
+    "object",
+    "optional",
+    "required",
+    "str",
+    "string",
+    "text",
+    "true",
+    "undefined",
+    "unknown",
+    "unset",
+    "value",
+    "varchar",
+    "yes",
+    "redacted",
+];
+
+/// The end of the run of wanted bytes at `start`, looking at no more than `limit` of them.
+pub fn run(text: &[u8], start: usize, limit: usize, is_wanted: impl Fn(u8) -> bool) -> usize {
+    start + text[start..].iter().take(limit).take_while(|byte| is_wanted(**byte)).count()
+}
+
+pub fn contains(text: &[u8], word: &str) -> bool {
+    text.windows(word.len()).any(|window| window.eq_ignore_ascii_case(word.as_bytes()))
+}
+
+pub fn is_word(value: &[u8]) -> bool {
+    WORDS.iter().any(|word| value.eq_ignore_ascii_case(word.as_bytes()))
+}
+
+pub fn has_letter_and_digit(value: &[u8]) -> bool {
+    value.iter().any(u8::is_ascii_digit) && value.iter().any(u8::is_ascii_alphabetic)
+}
+
+/// A variable, a template or a mask in the place of a secret.
+pub fn is_placeholder(value: &[u8]) -> bool {
+    match value {
+        [] | [b'$', b'{' | b'(', ..] | [b'{', b'{', ..] | [b'#', b'{', ..] | [b'%', b's' | b'v'] | [b'%', b'(', ..] => {
+            true
+        }
+        [b'<', .., b'>'] | [b'{', .., b'}'] | [b'[', .., b']'] | [b'%', .., b'%'] => true,
+        [b'$', name @ ..] => {
+            let is_constant = name.iter().all(|byte| matches!(byte, b'A'..=b'Z' | b'0'..=b'9' | b'_'));
+            is_constant || name.iter().all(|byte| byte.is_ascii_alphabetic() || matches!(byte, b'_' | b':'))
+        }
+        _ => value.iter().all(|byte| matches!(byte, b'*' | b'.' | b'x' | b'X' | b'-' | b' ')),
+    }
+}
+
+/// Whether it switches between digits and letters, or between cases, more often than a name does.
+pub fn looks_random(value: &[u8]) -> bool {
+    let switches = |from: fn(&u8) -> bool, to: fn(&u8) -> bool| {
+        value.windows(2).filter(|pair| from(&pair[0]) && to(&pair[1])).count()
+    };
+    let digit_switches =
+        switches(u8::is_ascii_digit, u8::is_ascii_alphabetic) + switches(u8::is_ascii_alphabetic, u8::is_ascii_digit);
+    value.len() >= 8 && digit_switches >= 3
+        || value.len() >= 16 && 5 * switches(u8::is_ascii_lowercase, u8::is_ascii_uppercase) >= value.len()
+}
+
+/// For a value that is certainly a literal, since it is quoted or in an environment file.
+pub fn is_secret_literal(secrecy: Secrecy, value: &[u8]) -> bool {
+    if is_placeholder(value) || is_word(value) {
+        return false;
+    }
+    let is_one_word = !value.iter().any(u8::is_ascii_whitespace);
+    let is_location = [&b"/"[..], b"./", b"~/", b"http://", b"https://"].iter().any(|start| value.starts_with(start))
+        && !looks_random(value);
+    // `API_KEY` names a variable.
+    let is_variable = value.contains(&b'_') && value.iter().all(|byte| byte.is_ascii_uppercase() || *byte == b'_');
+    match secrecy {
+        _ if is_location || is_variable => false,
+        Secrecy::Password => {
+            let is_label = ["password", "secret"].iter().any(|word| {
+                value.eq_ignore_ascii_case(word.as_bytes()) && value[0].is_ascii_uppercase()
+                    || !is_one_word && contains(value, word)
+            });
+            !is_label || value.iter().any(u8::is_ascii_digit) && is_one_word
+        }
+        Secrecy::Credential => is_one_word && value.len() >= 6 || value.starts_with(b"-----"),
+        Secrecy::Possible => {
+            is_one_word
+                && !value.contains(&b':')
+                && (looks_random(value)
+                    || value.len() >= 20 && value.iter().all(u8::is_ascii_alphanumeric) && has_letter_and_digit(value))
+        }
+        Secrecy::Authorization => {
+            let credential = value.rsplit(|byte| *byte == b' ').next().unwrap_or(value);
+            !value.to_ascii_lowercase().starts_with(b"bearer ") && is_token(credential)
+        }
+        Secrecy::Cookie => value.contains(&b'=') && looks_random(value),
+    }
+}
+
+/// For what follows `Bearer` or `Basic`, which in prose is an ordinary word.
+pub fn is_token(value: &[u8]) -> bool {
+    let is_prose = value.len() < 20 && value.iter().skip(1).all(|byte| byte.is_ascii_lowercase() || *byte == b'-');
+    let is_name = value.iter().all(|byte| byte.is_ascii_alphabetic() || matches!(byte, b'_' | b'-' | b'.'))
+        && contains(value, "token");
+    value.len() >= 6 && !is_prose && !is_name && is_secret_literal(Secrecy::Credential, value)
+}

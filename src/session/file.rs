@@ -1,0 +1,106 @@
+//! What the threads of one file share.
+
+use foldhash::{HashMap, HashSet};
+use serde::{Deserialize, Serialize};
+
+use super::memory::Memory;
+use super::{Origin, Selection};
+use crate::columnar::Transient;
+use crate::model::{Claim, Label, Rank, Rows, Time, Tool};
+use crate::scan::Identity;
+use crate::transcript::{Body, Line, Sidecar};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Clock {
+    /// The earliest that the file can have been created.
+    pub born_at: Option<Time>,
+    /// The latest time of the conversation so far. Times are not in order.
+    pub latest: Option<Time>,
+    /// The latest time on a line that came from another session.
+    pub copied_until: Option<Time>,
+    /// The copying was done by `/branch`.
+    pub is_branch: bool,
+}
+
+pub struct File<'a> {
+    pub identity: Identity,
+    pub sidecar: Sidecar,
+    pub selection: &'a Selection,
+    was_rewritten: bool,
+    pub clock: Clock,
+    pub memory: Memory,
+    pub last_session_id: Option<Label>,
+    /// Calls that were sent on without a result, by the digest of their id and without their input.
+    pub awaiting: HashMap<u64, Tool>,
+    /// The sessions of which the selection took something.
+    pub selected_sessions: HashSet<Label>,
+    pub was_filtered: bool,
+    pub orphan_results: u64,
+    pub rows: Rows,
+}
+
+impl<'a> File<'a> {
+    pub fn new(Origin { identity, sidecar, selection, was_rewritten }: Origin<'a>) -> Self {
+        Self {
+            identity,
+            sidecar,
+            selection,
+            was_rewritten,
+            clock: Clock::default(),
+            memory: Memory::default(),
+            last_session_id: None,
+            awaiting: HashMap::default(),
+            selected_sessions: HashSet::default(),
+            was_filtered: false,
+            orphan_results: 0,
+            rows: Rows::default(),
+        }
+    }
+
+    pub fn observe(&mut self, line: &Line) {
+        self.clock.born_at = self.clock.born_at.or(line.at);
+        if !is_conversation(line) {
+            return;
+        }
+        self.clock.latest = self.clock.latest.max(line.at);
+        if self.is_copy(line) {
+            self.clock.copied_until = self.clock.copied_until.max(line.at);
+            self.clock.born_at = self.clock.born_at.max(line.at.map(|at| Time(at.0 + 1)));
+            self.clock.is_branch |= line.original_uuid.is_some();
+        }
+        if line.context.session_id.is_some() && line.context.session_id != self.last_session_id {
+            self.last_session_id = line.context.session_id.clone();
+        }
+    }
+
+    /// Whether the line says that it comes from another session than the file's.
+    pub fn is_copy(&self, line: &Line) -> bool {
+        let (own, named) = (&self.identity.session_id, &line.context.session_id);
+        line.copied_from.is_some() || own.is_some() && named.is_some() && own != named
+    }
+
+    pub fn session_of(&self, line: &Line) -> Label {
+        let known =
+            line.context.session_id.as_ref().or(self.identity.session_id.as_ref()).or(self.last_session_id.as_ref());
+        known.cloned().unwrap_or_else(|| "unknown".into())
+    }
+
+    pub fn claim(&self, copy_signs: i64, first_line_at: Option<Time>) -> Claim {
+        let rank = Rank { copy_signs, first_line_at, file_born_at: self.clock.born_at };
+        Claim { rank, lines: 1, revised: Transient(self.was_rewritten) }
+    }
+
+    /// Asks the selection about a turn or a call, and keeps track of the answer.
+    pub fn selects(&mut self, session_id: &Label, started_at: Option<Time>, project: Option<&str>) -> bool {
+        let is_taken = self.selection.takes(started_at, project);
+        self.was_filtered |= !is_taken;
+        if is_taken && !self.selection.takes_every_turn() {
+            self.selected_sessions.insert(session_id.clone());
+        }
+        is_taken
+    }
+}
+
+pub fn is_conversation(line: &Line) -> bool {
+    matches!(line.body, Body::Speech(_) | Body::Reply(_) | Body::Results(..) | Body::Notice(_) | Body::ModelCall(_))
+}

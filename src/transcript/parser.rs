@@ -1,0 +1,133 @@
+//! Parses the lines of a chunk, and gives the ones that fail a second chance.
+
+use memchr::memchr;
+use simd_json::{Buffers, ErrorType, INPUT_PADDING, Tape};
+
+use super::decode::Decoder;
+use super::{Body, CHUNK_BYTES, Chunk, Damage, Line, MAX_DEPTH, MAX_LINE_BYTES, Notes, salvage};
+
+const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
+
+#[derive(Default)]
+pub struct Parsed {
+    pub lines: Vec<Line>,
+    /// Physical lines in the chunk, blank and damaged ones too.
+    pub line_count: u64,
+    /// The offset just past the chunk's last newline.
+    pub whole_until: u64,
+    pub damage: Vec<Damage>,
+    pub notes: Notes,
+}
+
+/// Reuses its buffers from line to line; keep one for each thread.
+pub struct Parser {
+    /// simd-json unescapes in place, and a line that fails is needed again as it was.
+    scratch: Vec<u8>,
+    buffers: Buffers,
+    tape: Option<Tape<'static>>,
+    decoder: Decoder,
+}
+
+impl Parser {
+    /// Without `keeps_content`, tool inputs, tool outputs and attachments are not even copied.
+    pub fn new(keeps_content: bool) -> Self {
+        Self { scratch: Vec::new(), buffers: new_buffers(), tape: None, decoder: Decoder::new(keeps_content) }
+    }
+
+    pub fn parse(&mut self, chunk: &Chunk) -> Parsed {
+        let mut parsed = Parsed::default();
+        let mut start = 0;
+        let mut has_time = false;
+        while start < chunk.bytes.len() {
+            let newline = memchr(b'\n', &chunk.bytes[start..]).map(|length| start + length);
+            let end = newline.unwrap_or(chunk.bytes.len());
+            let (offset, index, first) = (chunk.offset + start as u64, parsed.line_count, parsed.lines.len());
+            match self.physical_line(&chunk.bytes[start..end], &mut parsed.lines) {
+                Ok(()) => {}
+                Err(_) if newline.is_none() && end - start <= MAX_LINE_BYTES => {
+                    self.decoder.notes.unfinished_lines += 1
+                }
+                Err(cause) => parsed.damage.push(Damage { offset, index, cause }),
+            }
+            for (place, line) in parsed.lines[first..].iter_mut().enumerate() {
+                (line.offset, line.index, line.leads) = (offset, index, place == 0);
+            }
+            // Most lines are bookkeeping. The first with a time may date the file; the rest can go.
+            parsed.lines.pop_if(|line| {
+                has_time && line.offset == offset && matches!(line.body, Body::Other) && !line.context.is_sidechain
+            });
+            has_time |= parsed.lines.last().is_some_and(|line| line.at.is_some());
+            parsed.line_count += 1;
+            start = end + 1;
+            if newline.is_some() {
+                parsed.whole_until = chunk.offset + start as u64;
+            }
+        }
+        if self.scratch.capacity() > 8 * CHUNK_BYTES {
+            (self.scratch, self.buffers, self.tape) = (Vec::new(), new_buffers(), None);
+        }
+        parsed.notes = std::mem::take(&mut self.decoder.notes);
+        parsed
+    }
+
+    fn physical_line(&mut self, bytes: &[u8], lines: &mut Vec<Line>) -> Result<(), &'static str> {
+        if bytes.len() > MAX_LINE_BYTES {
+            return Err("longer than the limit of 128 MiB");
+        }
+        let bytes = bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes).trim_ascii();
+        if bytes.is_empty() {
+            return Ok(());
+        }
+        self.decoder.notes.lines += 1;
+        match self.record(bytes) {
+            Ok(line) => {
+                lines.push(line);
+                Ok(())
+            }
+            Err(ErrorType::DepthLimitExceeded) => Err("nested deeper than the limit of 512"),
+            Err(_) => self.damaged_line(bytes, lines),
+        }
+    }
+
+    #[cold]
+    fn damaged_line(&mut self, bytes: &[u8], lines: &mut Vec<Line>) -> Result<(), &'static str> {
+        let mended = salvage::mend(bytes);
+        let (objects, mut is_whole) = salvage::whole_objects(&mended);
+        let first = lines.len();
+        for object in objects {
+            // After a tear, an object may be a piece of the torn record. Only records name a session.
+            let line = self.record(object.text.as_bytes()).ok();
+            let line = line.filter(|line| !object.follows_tear || line.context.session_id.is_some());
+            is_whole &= line.is_some();
+            lines.extend(line);
+        }
+        match (is_whole, lines.len() > first) {
+            (true, true) => {
+                self.decoder.notes.repaired_lines += 1;
+                Ok(())
+            }
+            (true, false) => Err("nothing but NUL bytes"),
+            (false, true) => Err("a torn record; the whole ones on this line were kept"),
+            (false, false) => Err("not a whole JSON object"),
+        }
+    }
+
+    fn record(&mut self, bytes: &[u8]) -> Result<Line, ErrorType> {
+        self.scratch.clear();
+        self.scratch.reserve(bytes.len() + INPUT_PADDING);
+        self.scratch.extend_from_slice(bytes);
+        self.scratch.extend_from_slice(&[0; INPUT_PADDING]);
+        let mut tape = self.tape.take().unwrap_or_else(Tape::null).reset();
+        let line = match simd_json::fill_tape_padded(&mut self.scratch, bytes.len(), &mut self.buffers, &mut tape) {
+            Ok(()) => self.decoder.line(tape.as_value()).ok_or(ErrorType::ExpectedMap),
+            Err(error) if *error.error() == ErrorType::DepthLimitExceeded => Err(ErrorType::DepthLimitExceeded),
+            Err(_) => Err(ErrorType::Syntax),
+        };
+        self.tape = Some(tape.reset());
+        line
+    }
+}
+
+fn new_buffers() -> Buffers {
+    Buffers::with_max_depth(4096, MAX_DEPTH)
+}
