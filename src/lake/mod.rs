@@ -90,3 +90,10 @@ impl Lake {
         self.store.commit(descriptor.as_deref(), &manifest.to_bytes()?)
     }
 }
+
+impl Drop for Lake {
+    /// A run that failed, perhaps on a full disk, gives its space back.
+    fn drop(&mut self) {
+        _ = self.store.discard_staging();
+    }
+}

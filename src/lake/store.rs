@@ -189,14 +189,11 @@ impl Store {
             }
             remove_folder(&commit)?;
         }
-        remove_folder(&self.staging())
+        self.discard_staging()
     }
-}
 
-impl Drop for Store {
-    /// A run that failed, perhaps on a full disk, gives its space back.
-    fn drop(&mut self) {
-        _ = remove_folder(&self.staging());
+    pub fn discard_staging(&self) -> Result<()> {
+        remove_folder(&self.staging())
     }
 }
 

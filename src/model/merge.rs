@@ -145,7 +145,11 @@ impl Row for Tool {
         fill(&mut self.spawn.agent_id, loser.spawn.agent_id);
         fill(&mut self.spawn.run_id, loser.spawn.run_id);
         fill(&mut self.spawn.prompt_digest, loser.spawn.prompt_digest);
-        if let (None, Some(is_error)) = (self.is_error, loser.is_error) {
+        let is_earlier = || (loser.ended_at, &loser.output) < (self.ended_at, &self.output);
+        if let Some(is_error) =
+            loser.is_error.filter(|_| self.is_error.is_none() || self.clues.result_is_borrowed && is_earlier())
+        {
+            self.clues.result_is_borrowed = true;
             self.set_result(loser.ended_at, loser.output, is_error);
         }
         None

@@ -172,7 +172,15 @@ record! {
         /// Null until there is a result.
         is_error: Option<bool>,
         claim: Claim,
+        clues: ToolClues,
         spawn: SpawnClues,
+    }
+}
+
+record! {
+    pub struct ToolClues as "_" {
+        /// Only a copy of the call has a result so far.
+        result_is_borrowed: bool,
     }
 }
 

@@ -103,8 +103,10 @@ impl<'a> Linker<'a> {
         for agent in &mut agents {
             agent.link = self.exact_link(agent);
         }
-        self.guess(&mut agents, LinkSource::Prompt, u64::MAX);
-        self.guess(&mut agents, LinkSource::TypeAndTime, WINDOW as u64);
+        self.guess(&mut agents, LinkSource::Prompt, true, u64::MAX);
+        // A fork may hold the call.
+        self.guess(&mut agents, LinkSource::Prompt, false, WINDOW as u64);
+        self.guess(&mut agents, LinkSource::TypeAndTime, true, WINDOW as u64);
 
         let mut links = Vec::new();
         for Agent { turns, first, link, .. } in agents {
@@ -188,12 +190,13 @@ impl<'a> Linker<'a> {
     }
 
     /// Pairs the agents and calls that nothing has claimed, by equal prompt or by equal type.
-    fn guess(&mut self, agents: &mut [Agent], kind: LinkSource, window: u64) {
+    fn guess(&mut self, agents: &mut [Agent], kind: LinkSource, in_session: bool, window: u64) {
         let timed =
             |session: u64, prompt: Option<i64>, agent_type: Option<&str>, at: i64, index: usize| -> Option<Timed> {
                 let value =
                     if kind == LinkSource::Prompt { prompt? as u64 } else { digest(&agent_type?.to_lowercase()) };
-                (kind == LinkSource::Prompt || at != i64::MAX).then(|| (key(kind, session, value), at, index))
+                (window == u64::MAX || at != i64::MAX)
+                    .then(|| (key(kind, if in_session { session } else { 0 }, value), at, index))
             };
         let unlinked = agents
             .iter()

@@ -49,7 +49,7 @@ impl ReplyReader<'_> {
                 .into_iter()
                 .find_map(|key| json.get(key).name());
             let identity = identity.or(json.text()).unwrap_or(kind);
-            content_digest = digest_of(&[&content_digest.to_le_bytes(), identity.as_bytes()]);
+            content_digest = digest_of(&[&content_digest.to_le_bytes(), kind.as_bytes(), identity.as_bytes()]);
             blocks.extend(self.block(kind, json));
         }
         Some(Body::Reply(Box::new(Reply {
