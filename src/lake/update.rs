@@ -234,7 +234,7 @@ impl<'a> Update<'a> {
 
     /// A session lasts as long as its own turns: the lines that a fork copied are older than it is.
     fn settle_sessions(&self) -> Result<()> {
-        let spans: Mutex<HashMap<u64, (Option<Time>, Option<Time>)>> = Mutex::default();
+        let spans = Mutex::new(HashMap::<u64, (Option<Time>, Option<Time>)>::default());
         self.turns.scan(|rows: Vec<Span>| {
             let mut spans = spans.lock();
             for row in rows {

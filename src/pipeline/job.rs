@@ -13,7 +13,7 @@ use parking_lot::{Condvar, Mutex};
 use super::{Plan, Report};
 use crate::model::Rows;
 use crate::scan::Problem;
-use crate::session::{Assembler, NeedsStart, Origin, Selection};
+use crate::session::{Assembler, NeedsStart, Preamble, Selection};
 use crate::transcript::{Chunks, Parsed, Parser, Sidecar};
 
 /// How many parsed chunks may wait before their threads do too.
@@ -157,8 +157,9 @@ impl<'a> Job<'a> {
             }
         }
         let identity = self.plan.source.identity();
-        let origin = Origin { identity, sidecar, selection: self.selection, was_rewritten: self.plan.was_rewritten };
-        Assembler::new(origin, self.plan.checkpoint)
+        let preamble =
+            Preamble { identity, sidecar, selection: self.selection, was_rewritten: self.plan.was_rewritten };
+        Assembler::new(preamble, self.plan.checkpoint)
     }
 
     fn assemble(&self, assembly: &mut Assembly<'a>, piece: Piece, finished: &mut Vec<Rows>) -> Result<(), Stop> {

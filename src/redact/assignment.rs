@@ -91,9 +91,8 @@ impl Assignment<'_> {
         let quote = text.get(at..start).filter(|quote| matches!(quote.last(), Some(b'"' | b'\'' | b'`')))?;
         // The quote that ends a string with the name in it: `print("password: " + typed)`.
         let opens_code = matches!(text[start..], [b' ' | b')' | b',' | b'+' | b';' | b'}' | b']' | b'\n', ..]);
-        if opens_code && !text[..self.name.start].ends_with(quote)
-            || opens_code && !text[self.name.end..].starts_with(quote)
-        {
+        let is_field = text[..self.name.start].ends_with(quote) && text[self.name.end..].starts_with(quote);
+        if opens_code && !is_field {
             return Some(None);
         }
         let mut end = start;

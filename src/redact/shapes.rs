@@ -113,9 +113,8 @@ pub fn jwt(text: &[u8], trigger: Range<usize>) -> Option<Range<usize>> {
         let part = run(text, end, limit, is_key_byte);
         if part - end < 8 || !text[part..].starts_with(b".") {
             // A token that was cut short still shows its claims.
-            return (end > trigger.start && text[end..].starts_with(b"eyJ")
-                || part - end > REACH && end > trigger.start)
-                .then_some(trigger.start..part);
+            let has_claims = end > trigger.start && (text[end..].starts_with(b"eyJ") || part - end > REACH);
+            return has_claims.then_some(trigger.start..part);
         }
         end = part + 1;
     }

@@ -4,7 +4,7 @@ use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use super::memory::Memory;
-use super::{Origin, Selection};
+use super::{Preamble, Selection};
 use crate::columnar::Transient;
 use crate::model::{Claim, Label, Rank, Rows, Time, Tool};
 use crate::scan::Identity;
@@ -40,7 +40,7 @@ pub struct File<'a> {
 }
 
 impl<'a> File<'a> {
-    pub fn new(Origin { identity, sidecar, selection, was_rewritten }: Origin<'a>) -> Self {
+    pub fn new(Preamble { identity, sidecar, selection, was_rewritten }: Preamble<'a>) -> Self {
         Self {
             identity,
             sidecar,

@@ -46,7 +46,7 @@ pub struct Checkpoint {
 }
 
 /// What is known about a file before its first line.
-pub struct Origin<'a> {
+pub struct Preamble<'a> {
     pub identity: Identity,
     pub sidecar: Sidecar,
     pub selection: &'a Selection,
@@ -79,12 +79,12 @@ pub struct Assembler<'a> {
 }
 
 impl<'a> Assembler<'a> {
-    pub fn new(origin: Origin<'a>, checkpoint: Option<&Checkpoint>) -> Self {
-        let agent_id = match &origin.identity.role {
+    pub fn new(preamble: Preamble<'a>, checkpoint: Option<&Checkpoint>) -> Self {
+        let agent_id = match &preamble.identity.role {
             Role::Agent(agent_id) => Some(agent_id.clone()),
             _ => None,
         };
-        let mut file = File::new(origin);
+        let mut file = File::new(preamble);
         if let Some(checkpoint) = checkpoint {
             file.memory = Memory::after(&checkpoint.earlier);
             file.clock = checkpoint.clock;

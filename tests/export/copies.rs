@@ -19,7 +19,8 @@ fn original() -> Thread {
 /// Every way in which a client marks a copy, or fails to. The last cannot be told from its original.
 fn forks(name: &str) -> Vec<Thread> {
     let original = original();
-    let changes: [&dyn Fn(&Value, &str) -> Value; 6] = [
+    type Change<'a> = &'a dyn Fn(&Value, &str) -> Value;
+    let changes: [Change; 6] = [
         &|_, _| json!({}),
         &|_, fork| json!({ "sessionId": fork, "timestamp": timestamp(original.second + 999) }),
         &|line, fork| json!({ "sessionId": fork, "requestSessionId": line.get("requestId").map(|_| &line["sessionId"]) }),
