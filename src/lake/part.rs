@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use arrow_array::{BooleanArray, RecordBatch};
 use arrow_schema::{Schema, SchemaRef};
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder, RowSelection};
-use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowRowGroupWriterFactory, compute_leaves};
+use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::arrow::{ArrowSchemaConverter, ProjectionMask};
 use parquet::basic::Compression;
 use parquet::column::writer::ColumnCloseResult;
@@ -63,17 +63,37 @@ impl Format {
         })
     }
 
+    pub fn start_group(&self) -> Result<GroupEncoder> {
+        Ok(GroupEncoder { schema: self.schema.clone(), writers: self.column_writers.create_column_writers(0)? })
+    }
+
     pub fn encode<R: Columns>(&self, rows: Vec<R>) -> Result<Encoded> {
+        let mut group = self.start_group()?;
+        group.write(rows)?;
+        group.finish()
+    }
+}
+
+/// A row group in the making, which compresses each page as it fills.
+pub struct GroupEncoder {
+    schema: SchemaRef,
+    /// One for each column: the only nested ones are lists of strings, with one leaf.
+    writers: Vec<ArrowColumnWriter>,
+}
+
+impl GroupEncoder {
+    pub fn write<R: Columns>(&mut self, rows: Vec<R>) -> Result<()> {
         let mut arrays = Vec::new();
         R::encode(&rows.iter().collect::<Vec<_>>(), &mut arrays);
         drop(rows);
-        // Every column has one leaf: the only nested ones are lists of strings.
-        let columns = self.schema.fields().iter().zip(arrays).zip(self.column_writers.create_column_writers(0)?);
-        let chunks = columns.map(|((field, array), mut writer)| {
+        for ((field, array), writer) in self.schema.fields().iter().zip(arrays).zip(&mut self.writers) {
             compute_leaves(field, &array)?.iter().try_for_each(|leaf| writer.write(leaf))?;
-            writer.close()
-        });
-        Ok(Encoded(chunks.collect::<Result<_, _>>()?))
+        }
+        Ok(())
+    }
+
+    pub fn finish(self) -> Result<Encoded> {
+        Ok(Encoded(self.writers.into_iter().map(ArrowColumnWriter::close).collect::<Result<_, _>>()?))
     }
 }
 

@@ -3,7 +3,7 @@
 //! Those of one key form a chain, so memory holds one place for each key however often it recurs.
 
 use std::fs::File;
-use std::io::{BufWriter, Read, Seek, SeekFrom, Write};
+use std::io::{BufReader, BufWriter, Read, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
@@ -75,13 +75,15 @@ impl Spill {
     }
 
     pub fn reader(&self) -> SpillReader {
-        SpillReader { path: self.path.clone(), file: None, buffer: Vec::new() }
+        SpillReader { path: self.path.clone(), file: None, position: 0, buffer: Vec::new() }
     }
 }
 
 pub struct SpillReader {
     path: PathBuf,
-    file: Option<File>,
+    /// Records are mostly read in order, so one read of the file serves many.
+    file: Option<BufReader<File>>,
+    position: u64,
     buffer: Vec<u8>,
 }
 
@@ -94,10 +96,11 @@ impl SpillReader {
         let mut read = || {
             let file = match &mut self.file {
                 Some(file) => file,
-                none => none.insert(File::open(&self.path)?),
+                none => none.insert(BufReader::with_capacity(32 << 10, File::open(&self.path)?)),
             };
             self.buffer.resize(link.len as usize, 0);
-            file.seek(SeekFrom::Start(link.offset))?;
+            file.seek_relative(link.offset as i64 - self.position as i64)?;
+            self.position = link.offset + link.len;
             file.read_exact(&mut self.buffer)?;
             let (row, previous) = self.buffer.split_at(self.buffer.len() - LINK_BYTES);
             let (offset, len) = previous.split_at(LINK_BYTES / 2);

@@ -17,7 +17,12 @@ impl Redactor {
             redacted.push_str(&serde_json::Value::from(text).to_string());
             copied = range.end;
         };
-        while let Some(suspect) = self.next_suspect(json, from) {
+        let suspects = self.suspects(json);
+        let next_suspect = |from: usize| match &suspects {
+            Some(places) => places.get(places.partition_point(|place| *place < from)).copied(),
+            None => Some(from),
+        };
+        while let Some(suspect) = next_suspect(from) {
             let mut literals = std::iter::successors(next_literal(json, from), |last| next_literal(json, last.end));
             let Some(literal) = literals.find(|literal| literal.end > suspect) else { break };
             from = literal.end;

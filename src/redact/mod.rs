@@ -1,6 +1,6 @@
 //! Replaces secrets in text with `[REDACTED]`.
 //!
-//! One SIMD pass looks for short literal triggers, and a rule then examines the bytes around each.
+//! A SIMD search looks for short literal triggers, and a rule then examines the bytes around each.
 //! A rule that finds nothing has read a bounded stretch, so time is linear on any input.
 
 mod assignment;
@@ -26,8 +26,9 @@ struct Triggers {
     rules: Vec<Rule>,
 }
 
-/// The SIMD search is exact-case and takes at most 64 literals.
-static TRIGGERS: LazyLock<Triggers> = LazyLock::new(|| {
+/// The SIMD search is exact-case, takes at most 64 literals, and filters on as many bytes as the
+/// shortest has. Two passes, one for the three-byte literals, take less than half as long as one.
+static TRIGGERS: LazyLock<[Triggers; 2]> = LazyLock::new(|| {
     let families: [(&[&str], Rule); 7] = [
         (&names::TRIGGERS, assignment::find),
         (&shapes::KEY_TRIGGERS, shapes::provider_key),
@@ -37,11 +38,15 @@ static TRIGGERS: LazyLock<Triggers> = LazyLock::new(|| {
         (&["://"], shapes::url_secret),
         (&["curl "], shapes::curl_password),
     ];
-    let (literals, rules): (Vec<&str>, _) =
-        families.into_iter().flat_map(|(literals, rule)| literals.iter().map(move |literal| (*literal, rule))).unzip();
-    debug_assert!(literals.len() <= 64);
-    let finder = AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(literals).expect("a few literals");
-    Triggers { finder, rules }
+    [false, true].map(|is_short| {
+        let all =
+            families.into_iter().flat_map(|(literals, rule)| literals.iter().map(move |literal| (*literal, rule)));
+        let (literals, rules): (Vec<&str>, _) = all.filter(|(literal, _)| (literal.len() < 4) == is_short).unzip();
+        debug_assert!(literals.len() <= 64);
+        let finder =
+            AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(literals).expect("a few literals");
+        Triggers { finder, rules }
+    })
 });
 
 #[derive(Default)]
@@ -62,7 +67,8 @@ impl Redactor {
 
     /// `None` if there is nothing to redact.
     pub fn text(&self, text: &str) -> Option<String> {
-        let mut secrets = built_in_secrets(text);
+        let mut secrets = Vec::new();
+        TRIGGERS.iter().for_each(|triggers| find_secrets(triggers, text, &mut secrets));
         for pattern in &self.users_patterns {
             secrets.extend(pattern.find_iter(text).map(|found| found.range()).filter(|secret| !secret.is_empty()));
         }
@@ -87,18 +93,21 @@ impl Redactor {
         Some(redacted)
     }
 
-    /// Where the next string worth a closer look starts, at the latest.
-    fn next_suspect(&self, text: &str, from: usize) -> Option<usize> {
-        if !self.users_patterns.is_empty() {
-            return (from < text.len()).then_some(from);
-        }
-        TRIGGERS.finder.find(Input::new(text).span(from..text.len())).map(|found| found.start())
+    /// A place in each stretch of `text` that may hold a secret, in order; `None` if any may.
+    fn suspects(&self, text: &str) -> Option<Vec<usize>> {
+        self.users_patterns.is_empty().then(|| {
+            let mut places: Vec<_> = TRIGGERS
+                .iter()
+                .flat_map(|triggers| triggers.finder.find_iter(text))
+                .map(|found| found.start())
+                .collect();
+            places.sort_unstable();
+            places
+        })
     }
 }
 
-fn built_in_secrets(text: &str) -> Vec<Range<usize>> {
-    let Triggers { finder, rules } = &*TRIGGERS;
-    let mut secrets: Vec<Range<usize>> = Vec::new();
+fn find_secrets(Triggers { finder, rules }: &Triggers, text: &str, secrets: &mut Vec<Range<usize>>) {
     let mut from = 0;
     while let Some(trigger) = finder.find(Input::new(text).span(from..text.len())) {
         from = trigger.start() + 1;
@@ -111,7 +120,6 @@ fn built_in_secrets(text: &str) -> Vec<Range<usize>> {
             secrets.push(secret);
         }
     }
-    secrets
 }
 
 #[cfg(test)]

@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use simd_json::tape::Value;
-
 use super::content::{Json, Labels};
 use super::known::{is_known_field, is_known_line_type};
 use super::notes::tally;
@@ -76,18 +74,28 @@ pub struct Decoder {
     keeps_content: bool,
     labels: Labels,
     context: Arc<Context>,
+    /// Whether a line of this chunk had a time. The first one may date the file, whatever it is.
+    has_time: bool,
     pub notes: Notes,
 }
 
 impl Decoder {
     pub fn new(keeps_content: bool) -> Self {
-        Self { keeps_content, labels: Labels::default(), context: Arc::default(), notes: Notes::default() }
+        Self {
+            keeps_content,
+            labels: Labels::default(),
+            context: Arc::default(),
+            has_time: false,
+            notes: Notes::default(),
+        }
     }
 
-    /// `None` if the value is not an object.
-    pub fn line<'a>(&mut self, value: Value<'a, 'a>) -> Option<Line> {
-        value.as_object()?;
-        let record = Json(value);
+    pub fn start_chunk(&mut self) {
+        self.has_time = false;
+    }
+
+    /// `None` for bookkeeping, which most lines are.
+    pub fn line(&mut self, record: Json) -> Option<Line> {
         let mut fields = Fields::default();
         for (key, value) in record.fields() {
             if !fields.set(key, value) && !fields.has_unknown {
@@ -95,16 +103,19 @@ impl Decoder {
             }
         }
         let body = self.body(record, &fields);
+        if self.has_time && matches!(body, Body::Other) && !fields.is_sidechain {
+            return None;
+        }
         let at = fields.timestamp.time();
+        self.has_time |= at.is_some();
         self.notes.unreadable_timestamps += u64::from(at.is_none() && fields.timestamp.exists());
-        let is_used = fields.is_sidechain || !matches!(body, Body::Other);
         let copied_from = fields.forked_from.get("sessionId").name().or(fields.request_session_id);
         Some(Line {
             offset: 0,
             index: 0,
             leads: true,
             at,
-            uuid: is_used.then(|| fields.uuid.owned()).flatten(),
+            uuid: fields.uuid.owned(),
             parent: fields.parent_uuid.filter(|_| fields.is_sidechain).map(digest),
             prompt_id: matches!(body, Body::Speech(_)).then(|| fields.prompt_id.owned()).flatten(),
             copied_from: self.labels.get(copied_from.filter(|id| Some(*id) != fields.session_id)),

@@ -1,10 +1,12 @@
 //! Parses the lines of a chunk, and gives the ones that fail a second chance.
 
 use memchr::memchr;
+use simd_json::tape::Value;
 use simd_json::{Buffers, ErrorType, INPUT_PADDING, Tape};
 
+use super::content::Json;
 use super::decode::Decoder;
-use super::{Body, CHUNK_BYTES, Chunk, Damage, Line, MAX_DEPTH, MAX_LINE_BYTES, Notes, salvage};
+use super::{CHUNK_BYTES, Chunk, Damage, Line, MAX_DEPTH, MAX_LINE_BYTES, Notes, salvage};
 
 const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
@@ -37,7 +39,7 @@ impl Parser {
     pub fn parse(&mut self, chunk: &Chunk) -> Parsed {
         let mut parsed = Parsed::default();
         let mut start = 0;
-        let mut has_time = false;
+        self.decoder.start_chunk();
         while start < chunk.bytes.len() {
             let newline = memchr(b'\n', &chunk.bytes[start..]).map(|length| start + length);
             let end = newline.unwrap_or(chunk.bytes.len());
@@ -52,11 +54,6 @@ impl Parser {
             for (place, line) in parsed.lines[first..].iter_mut().enumerate() {
                 (line.offset, line.index, line.leads) = (offset, index, place == 0);
             }
-            // Most lines are bookkeeping. The first with a time may date the file; the rest can go.
-            parsed.lines.pop_if(|line| {
-                has_time && line.offset == offset && matches!(line.body, Body::Other) && !line.context.is_sidechain
-            });
-            has_time |= parsed.lines.last().is_some_and(|line| line.at.is_some());
             parsed.line_count += 1;
             start = end + 1;
             if newline.is_some() {
@@ -79,13 +76,13 @@ impl Parser {
             return Ok(());
         }
         self.decoder.notes.lines += 1;
-        match self.record(bytes) {
+        match self.record(bytes, false) {
             Ok(line) => {
-                lines.push(line);
+                lines.extend(line);
                 Ok(())
             }
-            Err(ErrorType::DepthLimitExceeded) => Err("nested deeper than the limit of 512"),
-            Err(_) => self.damaged_line(bytes, lines),
+            Err(Refusal::TooDeep) => Err("nested deeper than the limit of 512"),
+            Err(Refusal::NotARecord) => self.damaged_line(bytes, lines),
         }
     }
 
@@ -93,15 +90,14 @@ impl Parser {
     fn damaged_line(&mut self, bytes: &[u8], lines: &mut Vec<Line>) -> Result<(), &'static str> {
         let mended = salvage::mend(bytes);
         let (objects, mut is_whole) = salvage::whole_objects(&mended);
-        let first = lines.len();
+        let mut has_records = false;
         for object in objects {
-            // After a tear, an object may be a piece of the torn record. Only records name a session.
-            let line = self.record(object.text.as_bytes()).ok();
-            let line = line.filter(|line| !object.follows_tear || line.context.session_id.is_some());
-            is_whole &= line.is_some();
-            lines.extend(line);
+            let record = self.record(object.text.as_bytes(), object.follows_tear);
+            is_whole &= record.is_ok();
+            has_records |= record.is_ok();
+            lines.extend(record.ok().flatten());
         }
-        match (is_whole, lines.len() > first) {
+        match (is_whole, has_records) {
             (true, true) => {
                 self.decoder.notes.repaired_lines += 1;
                 Ok(())
@@ -112,20 +108,28 @@ impl Parser {
         }
     }
 
-    fn record(&mut self, bytes: &[u8]) -> Result<Line, ErrorType> {
+    /// `None` for a record that nothing needs.
+    fn record(&mut self, bytes: &[u8], follows_tear: bool) -> Result<Option<Line>, Refusal> {
         self.scratch.clear();
         self.scratch.reserve(bytes.len() + INPUT_PADDING);
         self.scratch.extend_from_slice(bytes);
         self.scratch.extend_from_slice(&[0; INPUT_PADDING]);
         let mut tape = self.tape.take().unwrap_or_else(Tape::null).reset();
+        // After a tear, an object may be a piece of the torn record. Only records name a session.
+        let is_record = |value: Value| value.is_object() && (!follows_tear || value.contains_key("sessionId"));
         let line = match simd_json::fill_tape_padded(&mut self.scratch, bytes.len(), &mut self.buffers, &mut tape) {
-            Ok(()) => self.decoder.line(tape.as_value()).ok_or(ErrorType::ExpectedMap),
-            Err(error) if *error.error() == ErrorType::DepthLimitExceeded => Err(ErrorType::DepthLimitExceeded),
-            Err(_) => Err(ErrorType::Syntax),
+            Ok(()) if is_record(tape.as_value()) => Ok(self.decoder.line(Json(tape.as_value()))),
+            Err(error) if *error.error() == ErrorType::DepthLimitExceeded => Err(Refusal::TooDeep),
+            _ => Err(Refusal::NotARecord),
         };
         self.tape = Some(tape.reset());
         line
     }
+}
+
+enum Refusal {
+    TooDeep,
+    NotARecord,
 }
 
 fn new_buffers() -> Buffers {

@@ -4,7 +4,7 @@ use anyhow::Result;
 use parking_lot::Mutex;
 
 use crate::columnar::Columns;
-use crate::lake::part::{Format, Part, PartWriter};
+use crate::lake::part::{Encoded, Format, Part, PartWriter};
 use crate::lake::store::{PartName, Store};
 
 /// Large enough that queries open few files, small enough to copy one for a single changed row.
@@ -59,9 +59,7 @@ impl<'a> Files<'a> {
         PartWriter::create(self.store, &self.format, PartName { number, ..self.first.clone() }, 0)
     }
 
-    /// Adds a row group. Threads encode side by side and take turns only to write.
-    pub fn append<R: Columns>(&self, rows: Vec<R>) -> Result<()> {
-        let group = self.format.encode(rows)?;
+    pub fn append(&self, group: Encoded) -> Result<()> {
         let mut state = self.state.lock();
         let mut writer = self.take_writer(&mut state)?;
         writer.append(group)?;
@@ -73,7 +71,7 @@ impl<'a> Files<'a> {
         Ok(())
     }
 
-    /// Adds the last few rows and closes the open file. Even an empty table gets a file.
+    /// Adds the last few rows and closes the open file.
     pub fn close<R: Columns>(&self, mut rows: Vec<R>) -> Result<()> {
         let ends_small = |part: &mut Part| {
             let last = part.groups().last();
@@ -92,10 +90,19 @@ impl<'a> Files<'a> {
                 state.open = Some(self.reopen(&last, kept)?);
             }
             drop(state);
-            self.append(rows)?;
+            self.append(self.format.encode(rows)?)?;
         }
         let mut state = self.state.lock();
-        if state.open.is_some() || state.closed.is_empty() {
+        if let Some(writer) = state.open.take() {
+            state.closed.push(writer.close(self.store)?);
+        }
+        Ok(())
+    }
+
+    /// Even an empty table has a file, which gives readers its columns.
+    pub fn ensure_one(&self) -> Result<()> {
+        let mut state = self.state.lock();
+        if state.closed.is_empty() {
             let part = self.take_writer(&mut state)?.close(self.store)?;
             state.closed.push(part);
         }

@@ -5,6 +5,7 @@
 //! encoded again. A row therefore stays in the file that it first went into.
 
 mod files;
+mod lane;
 mod settle;
 
 use std::mem;
@@ -23,9 +24,7 @@ use super::{Lake, TABLES};
 use crate::columnar::Columns;
 use crate::model::Row;
 use files::Files;
-
-/// The size of a row group before compression: what a thread holds, and what one changed row costs.
-const GROUP_BYTES: usize = 4 << 20;
+use lane::Lane;
 
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct Changes {
@@ -37,11 +36,11 @@ pub struct Changes {
 
 pub struct Table<'a, R> {
     files: Files<'a>,
-    /// Short digests of every key in the files and the buffer; `None` if they were not worth loading.
+    /// Short digests of every key in the files and lanes; `None` if they were not worth loading.
     /// A false match only makes a sighting wait.
     keys: Option<Mutex<HashSet<u64>>>,
-    /// Rows for the next group, and their weight.
-    buffer: Mutex<(Vec<R>, usize)>,
+    /// One for each thread.
+    lanes: Vec<Mutex<Lane<R>>>,
     spill: Mutex<Spill>,
     stored_rows: u64,
     updated: AtomicU64,
@@ -59,7 +58,7 @@ impl<'a, R: Row> Table<'a, R> {
         let first = PartName { table, writer: lake.descriptor.writer.clone(), number: 1 };
         let mut table = Self {
             keys: None,
-            buffer: Mutex::default(),
+            lanes: (0..rayon::current_num_threads()).map(|_| Mutex::default()).collect(),
             spill: Mutex::new(Spill::new(lake.store.scratch_path("spill", &first))),
             stored_rows: parts.iter().map(|part| part.stored_rows as u64).sum(),
             updated: AtomicU64::new(0),
@@ -106,21 +105,17 @@ impl<'a, R: Row> Table<'a, R> {
     }
 
     fn append(&self, rows: Vec<R>) -> Result<()> {
-        let weight: usize = rows.iter().map(Columns::weight).sum();
-        let mut buffer = self.buffer.lock();
-        buffer.0.extend(rows);
-        buffer.1 += weight;
-        if buffer.1 < GROUP_BYTES {
-            return Ok(());
-        }
-        let (group, _) = mem::take(&mut *buffer);
-        drop(buffer);
-        self.files.append(group)
+        let lane = &self.lanes[rayon::current_thread_index().unwrap_or(0) % self.lanes.len()];
+        let group = lane.lock().push(rows, &self.files.format)?;
+        group.map_or(Ok(()), |group| self.files.append(group))
     }
 
     fn flush(&self) -> Result<()> {
-        let (rest, _) = mem::take(&mut *self.buffer.lock());
-        self.files.close(rest)
+        let rest = self.lanes.par_iter().map(|lane| {
+            let (group, rows) = mem::take(&mut *lane.lock()).finish()?;
+            group.map_or(Ok(()), |group| self.files.append(group)).map(|()| rows)
+        });
+        self.files.close(rest.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
     }
 
     fn each_group<T: Send>(&self, visit: impl Fn(&Part, usize) -> Result<T> + Sync) -> Result<Vec<T>> {

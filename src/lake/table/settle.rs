@@ -6,7 +6,8 @@ use anyhow::Result;
 use foldhash::HashMap;
 use rayon::prelude::*;
 
-use super::{GROUP_BYTES, Table};
+use super::Table;
+use super::lane::BATCH_BYTES;
 use crate::lake::part::{Encoded, Part, PartWriter};
 use crate::lake::spill::{Key, Link, SpillReader};
 use crate::model::{Gone, Row};
@@ -30,7 +31,7 @@ impl<R: Row> Table<'_, R> {
             let waiting = self.spill.lock().take()?;
             self.flush()?;
             if waiting.is_empty() && !revises_all {
-                return Ok(());
+                return self.files.ensure_one();
             }
             let mut round = Round { waiting, gone, revise, revises_all: std::mem::take(&mut revises_all) };
             let found: Vec<Vec<Key>> =
@@ -109,8 +110,8 @@ impl<R: Row> Table<'_, R> {
         links.par_sort_unstable();
         let mut weight = 0;
         let batches = links.split_inclusive(|link| {
-            weight = if weight < GROUP_BYTES / 8 { weight } else { 0 } + link.len as usize;
-            weight >= GROUP_BYTES / 8
+            weight = if weight < BATCH_BYTES { weight } else { 0 } + link.len as usize;
+            weight >= BATCH_BYTES
         });
         batches.collect::<Vec<_>>().into_iter().par_bridge().try_for_each(|batch| {
             let mut spill = self.spill.lock().reader();
