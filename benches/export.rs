@@ -60,7 +60,7 @@ fn write_tables(batches: Vec<Rows>, prices: &Prices) {
     let lake = Lake::open(folder.path(), settings, None).unwrap();
     let update = lake.update(0).unwrap();
     batches.into_iter().for_each(|rows| update.add(rows).unwrap());
-    update.finish(prices, false).unwrap();
+    update.finish(&Default::default(), prices, false).unwrap();
     lake.commit(Manifest::default()).unwrap();
 }
 

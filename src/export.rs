@@ -63,7 +63,7 @@ impl Export {
         let plans: Vec<Plan> = scan
             .sources
             .par_iter()
-            .filter_map(|source| Plan::new(source, manifest.cursor(&source.path), &self.selection))
+            .filter_map(|source| Plan::new(source, manifest.cursors.get(source), &self.selection))
             .collect();
         let mut outcome = Outcome {
             lake: lake.folder().to_owned(),
@@ -82,6 +82,7 @@ impl Export {
             return Ok(outcome);
         }
 
+        let files_changed = plans.len() as u64;
         let bytes_to_read = plans.iter().map(Plan::bytes).sum();
         progress.start(bytes_to_read);
         let update = lake.update(bytes_to_read)?;
@@ -91,13 +92,13 @@ impl Export {
             sink: &|rows| update.add(rows),
             on_progress: &|bytes| progress.advance(bytes),
         };
-        let report = pipeline.run(plans)?;
-        (outcome.contents, outcome.changes) = update.finish(&self.prices, prices_changed)?;
-        (outcome.files_read, outcome.reading) = (report.cursors.len() as u64, report.reading);
+        let report = pipeline.run(plans, &scan.sources, &manifest.cursors)?;
+        (outcome.contents, outcome.changes) = update.finish(&report.lookalikes, &self.prices, prices_changed)?;
+        (outcome.files_read, outcome.reading) = (report.read.len() as u64, report.reading);
+        outcome.files_unchanged -= outcome.files_read.saturating_sub(files_changed);
         outcome.problems.extend(report.problems);
 
-        manifest.advance(report.cursors);
-        manifest.forget_deleted(&scan);
+        manifest.cursors.advance(report.read, &scan);
         (manifest.prices_digest, manifest.contents) = (Some(self.prices.digest()), outcome.contents.clone());
         lake.commit(manifest)?;
         Ok(outcome)

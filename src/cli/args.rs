@@ -1,6 +1,5 @@
 //! The flags as typed, and their resolution into a ready [`Export`].
 
-use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
@@ -48,8 +47,8 @@ pub struct ExportArgs {
     #[arg(long, value_name = "ID", value_parser = parse_writer_id)]
     writer: Option<String>,
     /// How many threads to use [default: one for each core]
-    #[arg(short, long, value_name = "N")]
-    pub jobs: Option<NonZeroUsize>,
+    #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    pub jobs: Option<u16>,
     /// Print only warnings and errors
     #[arg(short, long)]
     pub quiet: bool,
@@ -108,19 +107,26 @@ impl ExportArgs {
             writer: self.writer.clone(),
             selection: Selection { since: self.since, until: self.until, projects, skips_subagents: self.no_subagents },
             keeps_content: !self.no_content,
-            redactor: (!self.no_redact).then(|| Redactor::new(&self.patterns()?)).transpose()?,
+            redactor: (!self.no_redact).then(|| self.redactor()).transpose()?,
             prices: Prices::load(self.prices.as_deref())?,
         })
     }
 
-    fn patterns(&self) -> Result<Vec<String>> {
-        let mut patterns = self.redact_pattern.clone();
+    fn redactor(&self) -> Result<Redactor> {
+        let mut redactor = Redactor::default();
+        for (pattern, number) in self.redact_pattern.iter().zip(1..) {
+            redactor.add(pattern).with_context(|| format!("cannot use --redact-pattern number {number}"))?;
+        }
         if let Some(path) = &self.redact_file {
             let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
-            let lines = text.trim_start_matches('\u{FEFF}').lines().map(str::trim);
-            patterns.extend(lines.filter(|line| !line.is_empty() && !line.starts_with('#')).map(str::to_owned));
+            let lines = text.trim_start_matches('\u{FEFF}').lines().map(str::trim).zip(1..);
+            for (pattern, number) in lines.filter(|(line, _)| !line.is_empty() && !line.starts_with('#')) {
+                redactor
+                    .add(pattern)
+                    .with_context(|| format!("cannot use the pattern at {}:{number}", path.display()))?;
+            }
         }
-        Ok(patterns)
+        Ok(redactor)
     }
 }
 

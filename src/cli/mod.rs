@@ -35,21 +35,22 @@ fn run_export(mut export: crate::export::Export, args: &ExportArgs) -> Result<()
     let started = Instant::now();
     rayon::ThreadPoolBuilder::new().num_threads(args.jobs.map_or(0, Into::into)).use_current_thread().build_global()?;
     if export.roots.is_empty() {
-        let (found, missing): (Vec<_>, Vec<_>) = default_roots().into_iter().partition(|root| root.exists());
-        let looked: Vec<_> = missing.iter().map(|root| root.display().to_string()).collect();
+        let (found, missing): (Vec<_>, Vec<_>) =
+            default_roots().into_iter().partition(|root| root.is_named || root.path.exists());
+        let looked: Vec<_> = missing.iter().map(|root| root.path.display().to_string()).collect();
         ensure!(
             !found.is_empty(),
             "found no transcripts. Looked for {}. Name their folder: turnlake export ROOT",
             looked.join(", ")
         );
-        export.roots = found;
+        export.roots = found.into_iter().map(|root| root.path).collect();
     }
     let outcome = export.run(&Bar::new(!args.quiet))?;
 
     summary::warnings(&outcome).iter().for_each(|warning| complain("warning", warning));
     let text = match (args.json, args.quiet) {
         (true, _) => summary::json(&outcome, started.elapsed()),
-        (false, false) => summary::text(&outcome, started.elapsed()),
+        (false, false) => summary::text(&outcome, &export.prices, started.elapsed()),
         (false, true) => String::new(),
     };
     match io::stdout().write_all(text.as_bytes()) {

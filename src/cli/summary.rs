@@ -9,6 +9,7 @@ use serde_json::{Map, Value, json};
 use super::terminal::printable;
 use crate::export::Outcome;
 use crate::lake::{Changes, TABLES};
+use crate::price::Prices;
 
 /// `--json` lists more.
 const MAX_WARNINGS: usize = 20;
@@ -23,10 +24,10 @@ fn some(number: u64, noun: &str, rest: &str) -> Option<String> {
     (number > 0).then(|| format!("{}{rest}", count(number, noun)))
 }
 
-fn names(counts: &BTreeMap<String, u64>, limit: usize) -> String {
+fn names(counts: &BTreeMap<String, u64>) -> String {
     let mut names: Vec<_> =
-        counts.iter().take(limit).map(|(name, count)| format!("{name} ({})", HumanCount(*count))).collect();
-    names.extend((counts.len() > limit).then(|| format!("{} more", counts.len() - limit)));
+        counts.iter().take(MAX_NAMES).map(|(name, count)| format!("{name} ({})", HumanCount(*count))).collect();
+    names.extend((counts.len() > MAX_NAMES).then(|| format!("{} more", counts.len() - MAX_NAMES)));
     names.join(", ")
 }
 
@@ -45,6 +46,8 @@ pub fn warnings(outcome: &Outcome) -> Vec<String> {
     });
     let manifest =
         outcome.manifest_fault.map(|fault| format!("the lake's manifest {fault}, so every transcript was read again"));
+    let takes_nothing = reading.turns_left_out > 0 && outcome.contents.rows.iter().all(|rows| *rows == 0);
+    let filters = takes_nothing.then(|| "no turn passes the filters, so the lake is empty".to_owned());
     let damage =
         reading.damage.iter().take(MAX_WARNINGS).map(|line| format!("{}:{}: {}", line.path, line.line, line.cause));
     let more = some(
@@ -52,24 +55,27 @@ pub fn warnings(outcome: &Outcome) -> Vec<String> {
         "more damaged line",
         "; --json names up to 1,000",
     );
-    empty.chain(manifest).chain(damage).chain(more).map(|warning| printable(&warning)).collect()
+    empty.chain(manifest).chain(filters).chain(damage).chain(more).map(|warning| printable(&warning)).collect()
 }
 
-pub fn text(outcome: &Outcome, elapsed: Duration) -> String {
+pub fn text(outcome: &Outcome, prices: &Prices, elapsed: Duration) -> String {
     let Outcome { reading, contents, .. } = outcome;
     let (notes, totals) = (&reading.notes, &contents.totals);
     let join =
         |parts: &[Option<String>], separator: &str| parts.iter().flatten().cloned().collect::<Vec<_>>().join(separator);
     let changed = |pick: fn(&Changes) -> u64| rows(outcome.changes.each_ref().map(pick));
-    let unknown = |kind: &str, counts: &BTreeMap<String, u64>| {
-        (!counts.is_empty()).then(|| format!("{kind} {}", names(counts, MAX_NAMES)))
-    };
+    let unknown =
+        |kind: &str, counts: &BTreeMap<String, u64>| (!counts.is_empty()).then(|| format!("{kind} {}", names(counts)));
     let tokens = &totals.tokens;
     let [input, output, reads, writes] =
         [tokens.input_tokens, tokens.output_tokens, tokens.cache_read_tokens, tokens.cache_writes()]
             .map(|number| HumanCount(number as u64));
     let cost = totals.cost_usd().map_or("unknown".to_owned(), |usd| format!("${usd:.2}"));
-    let unpriced = format!("{}; add them with --prices", names(&contents.unpriced_models, usize::MAX));
+    let unpriced = contents.unpriced_models.iter().map(|(model, calls)| match prices.gaps(model).join(" or ") {
+        gaps if gaps.is_empty() => format!("{model} ({})", count(*calls, "call")),
+        gaps => format!("{model} ({}; it has no {gaps})", count(*calls, "call")),
+    });
+    let unpriced = format!("{}; add prices with --prices", unpriced.collect::<Vec<_>>().join(", "));
     let read = format!(
         "{}, {}, in {:.2} s",
         count(outcome.files_read, "file"),
@@ -85,6 +91,7 @@ pub fn text(outcome: &Outcome, elapsed: Duration) -> String {
                 &[
                     some(outcome.files_unchanged, "unchanged file", ""),
                     some(outcome.files_skipped, "other .jsonl file", ""),
+                    some(reading.turns_left_out, "turn", " outside the filters"),
                 ],
                 ", ",
             ),

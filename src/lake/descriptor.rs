@@ -49,7 +49,7 @@ impl Descriptor {
     }
 
     pub fn parse(json: &str) -> Result<Self> {
-        const ADVICE: &str = "it is damaged; a lake.json that is deleted is rebuilt from the tables";
+        const ADVICE: &str = "it is damaged (delete lake.json, and the next run rebuilds it from the tables)";
         let value: serde_json::Value = serde_json::from_str(json).context(ADVICE)?;
         if let Some(format) = value["format"].as_u64().filter(|format| *format > FORMAT) {
             bail!("the lake has format {format} and this turnlake knows only up to {FORMAT}; upgrade turnlake");
@@ -85,7 +85,7 @@ impl Descriptor {
             differences.push(format!("with other redaction patterns ({} of your own)", was.redaction_patterns.len()));
         }
         if writer.is_some_and(|writer| writer != stored.writer) {
-            differences.push(format!("with --writer {}", stored.writer));
+            differences.push(format!("under the writer id {}, not that of --writer", stored.writer));
         }
         ensure!(
             differences.is_empty(),

@@ -2,16 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result};
-use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use super::store::PartFile;
 use crate::model::{Totals, digest_of};
-use crate::pipeline::Cursor;
-use crate::scan::Scan;
+use crate::pipeline::Cursors;
 
 /// Raise the number when the layout changes: a manifest with another one is simply rebuilt.
 const HEADER: &[u8] = b"turnlake manifest 1\n";
@@ -28,16 +26,11 @@ pub struct Contents {
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Manifest {
-    /// By the bytes of the source's path, which need not be UTF-8.
-    cursors: HashMap<Vec<u8>, Cursor>,
+    pub cursors: Cursors,
     pub(super) files: Vec<PartFile>,
     /// Of the prices that the stored rows were last held against; `None` before the first commit.
     pub prices_digest: Option<u64>,
     pub contents: Contents,
-}
-
-fn bytes_of(path: &Path) -> &[u8] {
-    path.as_os_str().as_encoded_bytes()
 }
 
 impl Manifest {
@@ -57,23 +50,5 @@ impl Manifest {
     pub(super) fn to_bytes(&self) -> Result<Vec<u8>> {
         let body = postcard::to_stdvec(self)?;
         Ok([HEADER, &body, &digest_of(&[&body]).to_le_bytes()].concat())
-    }
-
-    pub fn cursor(&self, path: &Path) -> Option<&Cursor> {
-        self.cursors.get(bytes_of(path))
-    }
-
-    pub fn advance(&mut self, cursors: Vec<(PathBuf, Cursor)>) {
-        self.cursors
-            .extend(cursors.into_iter().map(|(path, cursor)| (path.into_os_string().into_encoded_bytes(), cursor)));
-    }
-
-    /// Drops the cursors of files that are no longer below the scanned roots. Their rows stay.
-    pub fn forget_deleted(&mut self, scan: &Scan) {
-        let found: HashSet<&[u8]> = scan.sources.iter().map(|source| bytes_of(&source.path)).collect();
-        let folders: Vec<_> = scan.roots.iter().map(|root| root.join("")).collect();
-        self.cursors.retain(|path, _| {
-            found.contains(&path[..]) || !folders.iter().any(|folder| path.starts_with(bytes_of(folder)))
-        });
     }
 }

@@ -5,6 +5,7 @@
 mod descriptor;
 mod manifest;
 mod part;
+mod sessions;
 mod spill;
 mod store;
 mod table;

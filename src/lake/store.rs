@@ -113,10 +113,10 @@ impl Store {
             for entry in WalkDir::new(folder).follow_links(true) {
                 let entry = entry?;
                 let path = entry.path();
-                // macOS puts a `._` file beside each file on some drives.
-                if path.extension().is_none_or(|extension| extension != "parquet")
-                    || entry.file_name().as_encoded_bytes().starts_with(b"._")
-                {
+                // Readers pass over these too; file managers and Hadoop leave them.
+                let is_hidden =
+                    matches!(entry.file_name().as_encoded_bytes(), [b'.' | b'_', ..] | b"Thumbs.db" | b"desktop.ini");
+                if is_hidden || entry.file_type().is_dir() {
                     continue;
                 }
                 let name = || {
@@ -125,7 +125,7 @@ impl Store {
                 };
                 let Some(name) = name().filter(|name| self.path_of(name) == path) else {
                     bail!(
-                        "{} was not written by turnlake and would be read as part of its table; move it away",
+                        "{} is in a table's folder and was not written by turnlake. Move it away, or choose another --out",
                         path.display()
                     );
                 };

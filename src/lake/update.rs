@@ -1,19 +1,18 @@
 //! One run's changes to the five tables, up to the commit.
 
-use std::path::Path;
 use std::slice;
-use std::sync::OnceLock;
 
 use anyhow::Result;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
 
+use super::sessions::KnownSessions;
 use super::table::{Changes, Table};
 use super::{Contents, Lake};
 use crate::columnar::record;
 use crate::model::{
-    Derived, Generation, Gone, Label, Place, Rows, Session, Time, Tokens, Tool, Totals, Turn, TurnId, Usage, UsageKind,
-    digest,
+    Derived, Generation, Label, Place, Rows, Session, SessionClues, Time, Tokens, Tool, Totals, Turn, TurnId, Usage,
+    UsageKind, digest,
 };
 use crate::price::Prices;
 use crate::reconcile::{self, Call, Roster, TurnHead};
@@ -28,28 +27,9 @@ pub struct Update<'a> {
     tools: Table<'a, Tool>,
     usage: Table<'a, Usage>,
     roster: Mutex<Roster>,
-    sources: StoredSources,
+    known: Mutex<KnownSessions>,
     /// The stored calls that belong to no response.
     loose_calls: Vec<LooseCall>,
-}
-
-record! {
-    struct SessionSource {
-        session_id: Label,
-        source_path: Label,
-    }
-}
-
-/// Looks at the disk only for the sessions that it is asked about.
-struct StoredSources(HashMap<u64, (Label, OnceLock<bool>)>);
-
-impl Gone for StoredSources {
-    fn is_gone(&self, session: u64) -> bool {
-        // A path that had to be altered to be stored says nothing.
-        let is_missing =
-            |path: &str| !path.contains(crate::redact::MARK) && !path.contains('\u{FFFD}') && !Path::new(path).exists();
-        self.0.get(&session).is_some_and(|(path, is_gone)| *is_gone.get_or_init(|| is_missing(path)))
-    }
 }
 
 record! {
@@ -109,7 +89,7 @@ impl<'a> Update<'a> {
         let (tools, (generations, usage)) =
             both(|| Table::open(lake, is_large), || Ok((Table::open(lake, is_large)?, Table::open(lake, is_large)?)))?;
 
-        let (roster, sources) = (Mutex::new(Roster::default()), Mutex::new(HashMap::default()));
+        let (roster, known) = (Mutex::new(Roster::default()), Mutex::new(KnownSessions::default()));
         let read_turns = || {
             turns.scan(|heads: Vec<TurnHead>| {
                 let mut roster = roster.lock();
@@ -117,26 +97,19 @@ impl<'a> Update<'a> {
             })
         };
         let read_others = || {
-            let entry = |row: SessionSource| (digest(&row.session_id), (row.source_path, OnceLock::new()));
-            sessions.scan(|rows| sources.lock().extend(rows.into_iter().map(entry)))?;
+            sessions.scan(|rows| known.lock().add_stored(rows))?;
             usage.select::<Kind, LooseCall>(|row| row.kind == UsageKind::Utility)
         };
         let ((), mut loose_calls) = both(read_turns, read_others)?;
         loose_calls.retain(|call| call.generation_id.is_none());
-        Ok(Self {
-            sessions,
-            turns,
-            generations,
-            tools,
-            usage,
-            roster,
-            sources: StoredSources(sources.into_inner()),
-            loose_calls,
-        })
+        Ok(Self { sessions, turns, generations, tools, usage, roster, known, loose_calls })
     }
 
     pub fn add(&self, Rows { sessions, turns, generations, tools, mut usage }: Rows) -> Result<()> {
         turns.iter().map(TurnHead::from).for_each(|head| self.roster.lock().add(head));
+        for session in sessions.iter().filter(|session| session.clues.source_kind == SessionClues::OWN_FILE) {
+            self.known.lock().sighted.insert(digest(&session.session_id));
+        }
         self.sessions.defer(sessions)?;
         self.turns.defer(turns)?;
         self.usage.defer(usage.extract_if(.., |row| row.generation_id.is_none()).collect())?;
@@ -147,28 +120,34 @@ impl<'a> Update<'a> {
 
     /// Stages the changed files. Each step needs the one before: who owns a row decides what its
     /// turn adds up to, which decides whether the turn stays, which decides its session's times.
-    pub fn finish(self, prices: &Prices, prices_changed: bool) -> Result<(Contents, [Changes; 5])> {
+    pub fn finish(
+        self,
+        lookalikes: &HashSet<u64>,
+        prices: &Prices,
+        prices_changed: bool,
+    ) -> Result<(Contents, [Changes; 5])> {
         let mut roster = std::mem::take(&mut *self.roster.lock());
-        roster.find_copies(&self.sources);
+        let mut known = std::mem::take(&mut *self.known.lock());
+        known.lookalike_order = roster.seniority(lookalikes);
+        roster.find_copies(&known);
         let settle_text = || {
-            both(
-                || self.tools.settle(&self.sources, &|_| true, false),
-                || self.generations.settle(&self.sources, &|_| true, false),
-            )
+            both(|| self.tools.settle(&known, &|_| true, false), || self.generations.settle(&known, &|_| true, false))
         };
-        let (_, stand_ins) = both(settle_text, || self.settle_usage(&roster, prices, prices_changed))?;
+        let (_, stand_ins) = both(settle_text, || self.settle_usage(&roster, &known, prices, prices_changed))?;
         stand_ins.iter().for_each(|turn| roster.add(turn.into()));
         self.turns.defer(stand_ins)?;
 
         let (mut contents, calls) = self.count(&mut roster)?;
         roster.link(calls);
         self.turns.scan(|rows: Vec<StoredDerived>| {
-            let stale = rows.iter().filter(|row| roster.derived(row.turn_id).as_ref() != Some(&row.derived));
+            let stale = rows.iter().filter(|row| {
+                row.derived.continues_turn_id.is_some() || roster.derived(row.turn_id).as_ref() != Some(&row.derived)
+            });
             stale.for_each(|row| self.turns.touch(&row.turn_id.to_string()));
         })?;
-        self.turns.settle(&self.sources, &|turn| roster.complete(turn), false)?;
+        self.turns.settle(&known, &|turn| roster.complete(turn), false)?;
         drop(roster);
-        self.settle_sessions()?;
+        self.settle_sessions(&known)?;
 
         let outcomes = [
             self.sessions.outcome(),
@@ -182,7 +161,13 @@ impl<'a> Update<'a> {
     }
 
     /// Returns the turns that had to be made up for loose calls.
-    fn settle_usage(&self, roster: &Roster, prices: &Prices, prices_changed: bool) -> Result<Vec<Turn>> {
+    fn settle_usage(
+        &self,
+        roster: &Roster,
+        known: &KnownSessions,
+        prices: &Prices,
+        prices_changed: bool,
+    ) -> Result<Vec<Turn>> {
         for LooseCall { usage_id, place, started_at, .. } in &self.loose_calls {
             if roster.turn_at(place, *started_at).unwrap_or_else(|| reconcile::stand_in_id(usage_id, place))
                 != place.turn_id
@@ -200,7 +185,7 @@ impl<'a> Update<'a> {
             }
             true
         };
-        self.usage.settle(&self.sources, &revise, prices_changed)?;
+        self.usage.settle(known, &revise, prices_changed)?;
         Ok(stand_ins.into_inner())
     }
 
@@ -233,7 +218,7 @@ impl<'a> Update<'a> {
     }
 
     /// A session lasts as long as its own turns: the lines that a fork copied are older than it is.
-    fn settle_sessions(&self) -> Result<()> {
+    fn settle_sessions(&self, known: &KnownSessions) -> Result<()> {
         let spans = Mutex::new(HashMap::<u64, (Option<Time>, Option<Time>)>::default());
         self.turns.scan(|rows: Vec<Span>| {
             let mut spans = spans.lock();
@@ -254,6 +239,6 @@ impl<'a> Update<'a> {
                 Some(span_of(&session.session_id)).filter(|(start, _)| start.is_some()).unwrap_or(lines);
             true
         };
-        self.sessions.settle(&self.sources, &revise, false)
+        self.sessions.settle(known, &revise, false)
     }
 }

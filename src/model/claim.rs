@@ -60,10 +60,21 @@ impl Claim {
     }
 }
 
-/// Tells whether a stored session's transcript has been deleted.
-pub trait Gone: Sync {
-    fn is_gone(&self, session: u64) -> bool;
+/// What is known about whole sessions, each named by the [`digest`] of its id.
+pub trait Sessions: Sync {
+    /// Whether its stored path leads nowhere any more.
+    fn has_lost_its_file(&self, _session: u64) -> bool {
+        false
+    }
+
+    /// Decides between sessions whose lines are alike; the lower one is the original.
+    fn seniority(&self, _session: u64) -> [i64; 3] {
+        [0; 3]
+    }
 }
+
+/// Knows nothing.
+impl Sessions for () {}
 
 /// All that decides between sightings in different turns.
 #[derive(Clone, Copy)]
@@ -80,12 +91,9 @@ impl Standing {
     }
 
     /// `Less` if this one is the original.
-    ///
-    /// Some forks cannot be told from their original. Transcripts expire oldest first, so a
-    /// session that is gone keeps its rows; after that, any fixed order will do.
-    pub fn compare(&self, other: &Self, gone: &dyn Gone) -> Ordering {
+    pub fn compare(&self, other: &Self, sessions: &dyn Sessions) -> Ordering {
         (self.rank.order().cmp(&other.rank.order()))
-            .then_with(|| gone.is_gone(other.session).cmp(&gone.is_gone(self.session)))
+            .then_with(|| sessions.seniority(self.session).cmp(&sessions.seniority(other.session)))
             .then_with(|| (self.session, self.turn_id).cmp(&(other.session, other.turn_id)))
     }
 }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{
-    AgentClues, Claim, Derived, Generation, Gone, Origin, Place, Session, Standing, Time, Tool, Turn, Usage, digest,
+    AgentClues, Claim, Derived, Generation, Origin, Place, Session, Sessions, Standing, Time, Tool, Turn, Usage, digest,
 };
 use crate::columnar::Columns;
 
@@ -20,7 +20,7 @@ pub trait Row: Columns + Clone + PartialEq + Serialize + DeserializeOwned + Send
 
     /// Takes in another sighting with the same key. If it proves to be something else that shares
     /// the key, one of the two is handed back under a key of its own.
-    fn absorb(&mut self, other: Self, gone: &dyn Gone) -> Option<Self>;
+    fn absorb(&mut self, other: Self, sessions: &dyn Sessions) -> Option<Self>;
 }
 
 /// A row that forks copy.
@@ -31,7 +31,7 @@ trait Contested: Serialize + Sized {
     fn reached(&self) -> Option<Time>;
 
     /// Leaves the better sighting in `self` and returns the other.
-    fn contest(&mut self, mut other: Self, gone: &dyn Gone) -> Self {
+    fn contest(&mut self, mut other: Self, sessions: &dyn Sessions) -> Self {
         let ((ours, our_place), (theirs, their_place)) = (self.standing(), other.standing());
         let same_turn = our_place.turn_id == their_place.turn_id;
         let order = if same_turn {
@@ -39,7 +39,7 @@ trait Contested: Serialize + Sized {
             (theirs.fullness(other.reached()).cmp(&ours.fullness(self.reached())))
                 .then_with(|| bytes(&other).cmp(&bytes(self)))
         } else {
-            Standing::new(ours, our_place).compare(&Standing::new(theirs, their_place), gone)
+            Standing::new(ours, our_place).compare(&Standing::new(theirs, their_place), sessions)
         };
         let best_rank = [ours.rank, theirs.rank].into_iter().min_by_key(|rank| rank.order());
         if order == Ordering::Greater {
@@ -86,8 +86,8 @@ impl Row for Generation {
         Cow::Borrowed(&self.generation_id)
     }
 
-    fn absorb(&mut self, other: Self, gone: &dyn Gone) -> Option<Self> {
-        self.contest(other, gone);
+    fn absorb(&mut self, other: Self, sessions: &dyn Sessions) -> Option<Self> {
+        self.contest(other, sessions);
         None
     }
 }
@@ -99,12 +99,12 @@ impl Row for Usage {
         Cow::Borrowed(&self.usage_id)
     }
 
-    fn absorb(&mut self, mut other: Self, gone: &dyn Gone) -> Option<Self> {
+    fn absorb(&mut self, mut other: Self, sessions: &dyn Sessions) -> Option<Self> {
         let priced = [&*self, &other].map(|row| (row.model.clone(), row.meter.clone(), row.cost_usd));
         let mut meter = mem::take(&mut self.meter);
         meter.absorb(mem::take(&mut other.meter));
         (self.cost_usd, other.cost_usd) = (None, None);
-        self.contest(other, gone);
+        self.contest(other, sessions);
         // A stored cost stays while what it was charged for stays: prices change over time.
         self.cost_usd = priced
             .into_iter()
@@ -115,9 +115,11 @@ impl Row for Usage {
     }
 }
 
-/// Whether a tool id is long enough to be random. Some gateways count from `call_0` in every response.
+/// Whether the API issued a tool id. Some gateways count from `call_0` in every response.
 fn is_unique_tool_id(tool_id: &str) -> bool {
-    tool_id.len() >= 20 && !tool_id.contains(['.', ':'])
+    tool_id.len() >= 30 && tool_id.contains("toolu_0")
+        || tool_id.starts_with("toolu_bdrk_")
+        || tool_id.starts_with("toolu_vrtx_")
 }
 
 /// The id that the transcript gave a tool call, without what was added to make it unique.
@@ -132,7 +134,7 @@ impl Row for Tool {
         Cow::Borrowed(&self.tool_id)
     }
 
-    fn absorb(&mut self, mut other: Self, gone: &dyn Gone) -> Option<Self> {
+    fn absorb(&mut self, mut other: Self, sessions: &dyn Sessions) -> Option<Self> {
         if self.generation_id != other.generation_id && !is_unique_tool_id(&self.tool_id) {
             if other.generation_id < self.generation_id {
                 mem::swap(self, &mut other);
@@ -140,7 +142,7 @@ impl Row for Tool {
             other.tool_id = format!("{}#{:016x}", other.tool_id, digest(&other.generation_id));
             return Some(other);
         }
-        let loser = self.contest(other, gone);
+        let loser = self.contest(other, sessions);
         fill(&mut self.input, loser.input);
         fill(&mut self.spawn.agent_id, loser.spawn.agent_id);
         fill(&mut self.spawn.run_id, loser.spawn.run_id);
@@ -163,18 +165,23 @@ impl Row for Turn {
         Cow::Owned(self.place.turn_id.to_string())
     }
 
-    fn absorb(&mut self, other: Self, gone: &dyn Gone) -> Option<Self> {
+    fn absorb(&mut self, other: Self, sessions: &dyn Sessions) -> Option<Self> {
         let earliest =
             [&*self, &other].into_iter().min_by_key(|turn| (turn.claim.rank.order(), Time::or_last(turn.started_at)));
         let start = earliest.map(|turn| (turn.started_at, turn.clues.first_generation_id.clone()));
         // A stored turn was filled in after it was sighted; that must not decide between the two.
         self.derived = Derived::default();
-        let loser = self.contest(other, gone);
+        let loser = self.contest(other, sessions);
         (self.started_at, self.clues.first_generation_id) = start.unwrap_or_default();
         self.ended_at = self.ended_at.max(self.started_at);
         self.clues.position = self.clues.position.max(loser.clues.position);
         if self.prompt.is_none() && loser.origin != Origin::Unknown {
             (self.prompt, self.origin) = (loser.prompt, loser.origin);
+        }
+        for (kept, other) in [(&mut self.queued_prompts, loser.queued_prompts), (&mut self.skills, loser.skills)] {
+            if kept.len() < other.len() {
+                *kept = other;
+            }
         }
         self.agent_name = self.agent_name.take().max(loser.agent_name);
         self.workflow_run_id = self.workflow_run_id.take().max(loser.workflow_run_id);
@@ -202,7 +209,7 @@ impl Row for Session {
         Cow::Borrowed(&self.session_id)
     }
 
-    fn absorb(&mut self, mut other: Self, gone: &dyn Gone) -> Option<Self> {
+    fn absorb(&mut self, mut other: Self, sessions: &dyn Sessions) -> Option<Self> {
         let (ours, theirs) = (self.clues.clone(), other.clues.clone());
         if (theirs.title_kind, theirs.title_at, theirs.title_offset, &other.title)
             > (ours.title_kind, ours.title_at, ours.title_offset, &self.title)
@@ -214,8 +221,9 @@ impl Row for Session {
         self.reported_cost_usd = self.reported_cost_usd.into_iter().chain(other.reported_cost_usd).reduce(f64::max);
         self.forked_from = self.forked_from.take().max(other.forked_from.take());
 
-        let has_moved =
-            !ours.is_sighted.0 && theirs.source_kind <= ours.source_kind && gone.is_gone(digest(&self.session_id));
+        let has_moved = !ours.is_sighted.0
+            && theirs.source_kind <= ours.source_kind
+            && sessions.has_lost_its_file(digest(&self.session_id));
         let source = |row: &Self| (row.clues.source_kind, Reverse(row.clues.last_line_at), row.source_path.clone());
         if has_moved || source(&other) < source(self) {
             self.source_path = other.source_path.clone();

@@ -11,7 +11,7 @@ mod meter;
 mod rows;
 mod time;
 
-pub use claim::{Claim, Gone, Place, Rank, Standing};
+pub use claim::{Claim, Place, Rank, Sessions, Standing};
 pub use ids::{Label, TurnId, digest, digest_of, is_uuid};
 pub use merge::{Row, plain_tool_id};
 pub use meter::{Meter, Tokens, Totals};

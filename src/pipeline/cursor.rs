@@ -3,25 +3,45 @@
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 
+use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
+use super::SourceRead;
 use crate::model::digest_of;
-use crate::scan::{Source, Stamp};
-use crate::session::{Checkpoint, Outcome, Selection};
+use crate::scan::{Scan, Source, SourceKey, Stamp};
+use crate::session::{Checkpoint, LeftOut, Outcome, Selection};
 
 /// How much a fingerprint takes from each end of what it covers.
 const FINGERPRINT_BYTES: u64 = 2048;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Cursor {
+    root: SourceKey,
     stamp: Stamp,
     sidecar: Option<Stamp>,
     /// The end of the last whole line. Damage before it has been reported.
     read_until: u64,
     /// With the fingerprint of all that precedes it.
     checkpoint: Option<(Checkpoint, u64)>,
-    /// Set if a selection left something out; the cursor then holds for that selection alone.
-    only_for: Option<u64>,
+    /// The cursor does not hold for a run that may want any of this.
+    left_out: Option<LeftOut>,
+    pub(super) likeness: Option<u64>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Cursors(HashMap<SourceKey, Cursor>);
+
+impl Cursors {
+    pub fn get(&self, source: &Source) -> Option<&Cursor> {
+        self.0.get(&source.key)
+    }
+
+    /// Takes in a run, and drops the cursors of files that are no longer below the roots it scanned.
+    pub fn advance(&mut self, read: impl IntoIterator<Item = (SourceKey, SourceRead)>, scan: &Scan) {
+        self.0.extend(read.into_iter().map(|(key, read)| (key, read.cursor)));
+        let found: HashSet<SourceKey> = scan.sources.iter().map(|source| source.key).collect();
+        self.0.retain(|key, cursor| found.contains(key) || !scan.roots.contains(&cursor.root));
+    }
 }
 
 /// A source with something new in it.
@@ -30,14 +50,17 @@ pub struct Plan<'a> {
     pub(super) checkpoint: Option<&'a Checkpoint>,
     pub(super) was_rewritten: bool,
     pub(super) reported_until: u64,
-    was_filtered: bool,
+    /// Before the checkpoint.
+    left_out: Option<&'a LeftOut>,
 }
 
 impl<'a> Plan<'a> {
     /// `None` if the source is as `cursor` last saw it.
     pub fn new(source: &'a Source, cursor: Option<&'a Cursor>, selection: &Selection) -> Option<Self> {
-        let mut plan = Self { source, checkpoint: None, was_rewritten: false, reported_until: 0, was_filtered: false };
-        let Some(cursor) = cursor.filter(|cursor| cursor.only_for.is_none_or(|only| only == selection.digest())) else {
+        let mut plan = Self { source, checkpoint: None, was_rewritten: false, reported_until: 0, left_out: None };
+        let Some(cursor) =
+            cursor.filter(|cursor| !cursor.left_out.as_ref().is_some_and(|left| left.may_matter_to(selection)))
+        else {
             return Some(plan);
         };
         if (cursor.stamp, cursor.sidecar) == (source.stamp, source.sidecar) {
@@ -50,13 +73,18 @@ impl<'a> Plan<'a> {
             plan.was_rewritten = found.ok() != Some(*known);
             // Every turn of a subagent takes something from its sidecar.
             if !plan.was_rewritten && cursor.sidecar == source.sidecar {
-                (plan.checkpoint, plan.was_filtered) = (Some(checkpoint), cursor.only_for.is_some());
+                (plan.checkpoint, plan.left_out) = (Some(checkpoint), cursor.left_out.as_ref());
             }
         }
         if !plan.was_rewritten {
             plan.reported_until = cursor.read_until;
         }
         Some(plan)
+    }
+
+    /// Reads all of a source again, and reports no damage twice.
+    pub(super) fn whole(source: &'a Source, cursor: &Cursor) -> Self {
+        Self { source, checkpoint: None, was_rewritten: false, reported_until: cursor.read_until, left_out: None }
     }
 
     pub(super) fn start(&self) -> u64 {
@@ -68,19 +96,21 @@ impl<'a> Plan<'a> {
     }
 
     pub(super) fn rewound(&self) -> Self {
-        Self { checkpoint: None, was_filtered: false, ..*self }
+        Self { checkpoint: None, left_out: None, ..*self }
     }
 
     /// The cursor after this plan was carried out on `file`.
-    pub(super) fn cursor(&self, file: &mut File, outcome: Outcome, read_until: u64, selection: &Selection) -> Cursor {
+    pub(super) fn cursor(&self, file: &mut File, outcome: Outcome, read_until: u64) -> Cursor {
         let with_fingerprint =
             |checkpoint: Checkpoint| fingerprint(file, checkpoint.offset).ok().map(|found| (checkpoint, found));
         Cursor {
+            root: self.source.root,
             stamp: self.source.stamp,
             sidecar: self.source.sidecar,
             read_until,
             checkpoint: outcome.checkpoint.and_then(with_fingerprint),
-            only_for: (self.was_filtered || outcome.was_filtered).then(|| selection.digest()),
+            left_out: LeftOut::join(self.left_out.cloned(), outcome.left_out),
+            likeness: outcome.likeness,
         }
     }
 }

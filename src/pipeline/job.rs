@@ -10,7 +10,7 @@ use std::mem;
 
 use parking_lot::{Condvar, Mutex};
 
-use super::{Plan, Report};
+use super::{Plan, Report, SourceRead};
 use crate::model::Rows;
 use crate::scan::Problem;
 use crate::session::{Assembler, NeedsStart, Preamble, Selection};
@@ -20,7 +20,6 @@ use crate::transcript::{Chunks, Parsed, Parser, Sidecar};
 const MAX_WAITING: usize = 8;
 
 /// What all the jobs of a run add to.
-#[derive(Default)]
 pub struct Tally<'a> {
     pub report: Report,
     pub to_read_again: Vec<Plan<'a>>,
@@ -129,10 +128,15 @@ impl<'a> Job<'a> {
         drop(reader);
         let piece = chunk.and_then(|(chunk, file)| {
             (self.on_progress)(chunk.bytes.len() as u64);
-            if chunk.offset == 0 && matches!(chunk.bytes, [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..]) {
-                return Err(io::Error::other("it was saved as UTF-16; save it as UTF-8"));
+            match (chunk.offset, chunk.bytes) {
+                (0, [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..]) => {
+                    Err(io::Error::other("it was saved as UTF-16; save it as UTF-8"))
+                }
+                (0, [0x1F, 0x8B, ..] | [0x28, 0xB5, 0x2F, 0xFD, ..] | [b'P', b'K', 3, 4, ..]) => {
+                    Err(io::Error::other("it is compressed; unpack it first"))
+                }
+                _ => Ok((parser.parse(&chunk), file)),
             }
-            Ok((parser.parse(&chunk), file))
         });
         Some((number, piece))
     }
@@ -182,8 +186,10 @@ impl<'a> Job<'a> {
         let (rows, outcome) = assembler.finish().map_err(|NeedsStart| Stop::NeedsStart)?;
         finished.push(rows);
         (report.reading.bytes, report.reading.orphan_results) = (self.plan.bytes(), outcome.orphan_results);
+        report.reading.turns_left_out = outcome.turns_left_out;
         if report.problems.is_empty() {
-            report.cursors.push((path.clone(), self.plan.cursor(&mut file, outcome, *read_until, self.selection)));
+            let cursor = self.plan.cursor(&mut file, outcome, *read_until);
+            report.read.insert(self.plan.source.key, SourceRead { cursor, was_whole: self.plan.start() == 0 });
         }
         assembly.is_over = true;
         Ok(())

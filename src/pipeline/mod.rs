@@ -3,6 +3,7 @@
 mod cursor;
 mod finish;
 mod job;
+mod lookalikes;
 mod report;
 
 use std::sync::Arc;
@@ -12,12 +13,13 @@ use anyhow::Result;
 use parking_lot::Mutex;
 
 use crate::model::Rows;
+use crate::scan::Source;
 use crate::session::Selection;
 use crate::transcript::Parser;
-pub use cursor::{Cursor, Plan};
+pub use cursor::{Cursor, Cursors, Plan};
 pub use finish::Finisher;
 use job::{Job, Tally};
-pub use report::{DamagedLine, Reading, Report};
+pub use report::{DamagedLine, Reading, Report, SourceRead};
 
 pub struct Pipeline<'a> {
     pub selection: &'a Selection,
@@ -36,8 +38,16 @@ struct Schedule<'a> {
 
 impl<'a> Pipeline<'a> {
     /// A source that cannot be read is reported; only a failing sink stops the run.
-    pub fn run(&'a self, mut plans: Vec<Plan<'a>>) -> Result<Report> {
-        let tally = Mutex::new(Tally::default());
+    pub fn run(&'a self, plans: Vec<Plan<'a>>, sources: &'a [Source], known: &Cursors) -> Result<Report> {
+        let mut report = self.carry_out(plans, Report::default())?;
+        let plans = lookalikes::plan(sources, known, &mut report);
+        let mut report = self.carry_out(plans, report)?;
+        report.reading.damage.sort();
+        Ok(report)
+    }
+
+    fn carry_out(&'a self, mut plans: Vec<Plan<'a>>, report: Report) -> Result<Report> {
+        let tally = Mutex::new(Tally { report, to_read_again: Vec::new() });
         while !plans.is_empty() {
             let schedule = Mutex::new(Schedule { waiting: plans.into_iter(), running: Vec::new() });
             let has_failed = AtomicBool::new(false);
@@ -47,9 +57,7 @@ impl<'a> Pipeline<'a> {
             rayon::broadcast(work).into_iter().collect::<Result<()>>()?;
             plans = std::mem::take(&mut tally.lock().to_read_again);
         }
-        let mut report = tally.into_inner().report;
-        report.reading.damage.sort();
-        Ok(report)
+        Ok(tally.into_inner().report)
     }
 
     fn work(&'a self, schedule: &Mutex<Schedule<'a>>, tally: &Mutex<Tally<'a>>, has_failed: &AtomicBool) -> Result<()> {

@@ -1,11 +1,12 @@
 //! What reading some sources came to.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
+use foldhash::{HashMap, HashSet};
 use serde::Serialize;
 
 use super::Cursor;
-use crate::scan::Problem;
+use crate::scan::{Problem, SourceKey};
 use crate::transcript::Notes;
 
 /// Damaged lines beyond this many are only counted.
@@ -24,6 +25,8 @@ pub struct Reading {
     #[serde(flatten)]
     pub notes: Notes,
     pub orphan_results: u64,
+    /// By a filter.
+    pub turns_left_out: u64,
     pub damaged_lines: u64,
     pub damage: Vec<DamagedLine>,
 }
@@ -37,22 +40,30 @@ impl Reading {
     }
 }
 
+pub struct SourceRead {
+    pub cursor: Cursor,
+    pub(super) was_whole: bool,
+}
+
 #[derive(Default)]
 pub struct Report {
     /// One for each source that was read to its end.
-    pub cursors: Vec<(PathBuf, Cursor)>,
+    pub read: HashMap<SourceKey, SourceRead>,
+    /// The digests of the ids of the sessions that start alike, all of which were read whole.
+    pub lookalikes: HashSet<u64>,
     pub reading: Reading,
     pub problems: Vec<Problem>,
 }
 
 impl Report {
     pub(super) fn add(&mut self, other: Self) {
-        self.cursors.extend(other.cursors);
+        self.read.extend(other.read);
         self.problems.extend(other.problems);
         let (ours, theirs) = (&mut self.reading, other.reading);
         ours.bytes += theirs.bytes;
         ours.notes.add(theirs.notes);
         ours.orphan_results += theirs.orphan_results;
+        ours.turns_left_out += theirs.turns_left_out;
         ours.damaged_lines += theirs.damaged_lines;
         ours.damage.extend(theirs.damage.into_iter().take(MAX_NAMED - ours.damage.len()));
     }

@@ -50,6 +50,21 @@ impl Price {
             .all(|n| n.is_finite() && n >= 0.0)
     }
 
+    /// What an entry leaves out stays as it was.
+    fn or(self, earlier: Option<&Self>) -> Self {
+        let Some(earlier) = earlier else { return self };
+        Self {
+            cache_read: self.cache_read.or(earlier.cache_read),
+            cache_write_5m: self.cache_write_5m.or(earlier.cache_write_5m),
+            cache_write_1h: self.cache_write_1h.or(earlier.cache_write_1h),
+            fast_factor: self.fast_factor.or(earlier.fast_factor),
+            us_factor: self.us_factor.or(earlier.us_factor),
+            long_prompt_tokens: self.long_prompt_tokens.or(earlier.long_prompt_tokens),
+            long_prompt_factor: self.long_prompt_factor.or(earlier.long_prompt_factor),
+            ..self
+        }
+    }
+
     fn cost(&self, meter: &Meter) -> Option<f64> {
         let tokens = &meter.tokens;
         let charge = |count: i64, price: Option<f64>| if count == 0 { Some(0.0) } else { Some(count as f64 * price?) };
@@ -59,7 +74,7 @@ impl Price {
             + charge(tokens.cache_write_5m_tokens, self.cache_write_5m)?
             + charge(tokens.cache_write_1h_tokens, self.cache_write_1h)?;
         if self.long_prompt_tokens.is_some_and(|limit| tokens.prompt_size() > limit) {
-            per_million *= self.long_prompt_factor?;
+            per_million *= self.long_prompt_factor.unwrap_or(1.0);
         }
         if meter.speed.as_deref() == Some("fast") {
             per_million *= self.fast_factor?;
@@ -90,7 +105,9 @@ impl Prices {
     fn extend(&mut self, text: &str, is_users: bool) -> Result<()> {
         for (model, price) in toml::from_str::<BTreeMap<String, Price>>(text)? {
             ensure!(price.is_sound(), "a price of {model} is negative or not a number");
-            let price = Price { is_users, ..price };
+            let is_whole = price.long_prompt_tokens.is_some() == price.long_prompt_factor.is_some();
+            ensure!(is_whole, "{model} needs both long_prompt_tokens and long_prompt_factor, or neither");
+            let price = Price { is_users, ..price }.or(self.of(&model));
             // A routed name, such as one region's, gets its own price and leaves the model's alone.
             if model.starts_with("claude-") {
                 self.by_model.extend(plain_name(&model).map(|name| (name, price.clone())));
@@ -112,6 +129,18 @@ impl Prices {
             return exact;
         }
         plain_name(model).and_then(|name| self.by_model.get(&name)).or(exact)
+    }
+
+    /// The keys that a listed model lacks, any of which may be why a call has no cost.
+    pub fn gaps(&self, model: &str) -> Vec<&'static str> {
+        let Some(price) = self.of(model) else { return Vec::new() };
+        let keys = [
+            ("cache_read", price.cache_read),
+            ("cache_write_5m", price.cache_write_5m),
+            ("cache_write_1h", price.cache_write_1h),
+            ("fast_factor", price.fast_factor),
+        ];
+        keys.into_iter().filter(|(_, value)| value.is_none()).map(|(key, _)| key).collect()
     }
 
     /// Prices the rows that have no cost. A stored cost gives way only to the user's own price:

@@ -3,14 +3,14 @@
 use foldhash::HashMap;
 
 use super::{Entry, Index, Roster};
-use crate::model::Gone;
+use crate::model::Sessions;
 
 impl Roster {
     /// A turn is a copy if a stronger one has the same opening line or, since some copies get new
     /// uuids, the same first generation.
-    pub fn find_copies(&mut self, gone: &dyn Gone) {
+    pub fn find_copies(&mut self, sessions: &dyn Sessions) {
         let is_stronger = |a: &Entry, b: &Entry| {
-            a.is_stripped.cmp(&b.is_stripped).then_with(|| a.standing.compare(&b.standing, gone)).is_lt()
+            a.is_stripped.cmp(&b.is_stripped).then_with(|| a.standing.compare(&b.standing, sessions)).is_lt()
         };
         let marks = |entry: &Entry| [entry.opener, entry.first_generation].into_iter().filter(|mark| *mark != 0);
         let opened = || self.turns.iter().zip(0..).filter(|(entry, _)| entry.opener != 0);

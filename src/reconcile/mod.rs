@@ -7,14 +7,17 @@
 mod copies;
 mod links;
 mod nearest;
+mod seniority;
 mod tree;
 
-use foldhash::HashMap;
+use std::cmp::Reverse;
+
+use foldhash::{HashMap, HashSet};
 
 use crate::columnar::record;
 use crate::model::{
-    AgentClues, Derived, Label, LinkSource, Origin, Place, Rank, Standing, Time, Totals, Turn, TurnClues, TurnId,
-    Usage, UsageKind, digest, digest_of, is_uuid,
+    AgentClues, Derived, Label, LinkSource, Origin, Place, Rank, Standing, Status, Time, Totals, Turn, TurnClues,
+    TurnId, Usage, UsageKind, digest, digest_of, is_uuid,
 };
 pub use links::Call;
 
@@ -23,6 +26,8 @@ record! {
     pub struct TurnHead {
         place: Place,
         started_at: Option<Time>,
+        ended_at: Option<Time>,
+        queued_prompts: Vec<String>,
         agent_name: Option<Label>,
         workflow_run_id: Option<Label>,
         continues_turn_id: Option<TurnId>,
@@ -36,6 +41,8 @@ impl From<&Turn> for TurnHead {
         Self {
             place: turn.place.clone(),
             started_at: turn.started_at,
+            ended_at: turn.ended_at,
+            queued_prompts: turn.queued_prompts.clone(),
             agent_name: turn.agent_name.clone(),
             workflow_run_id: turn.workflow_run_id.clone(),
             continues_turn_id: None,
@@ -55,6 +62,7 @@ struct Entry {
     opener: u64,
     first_generation: u64,
     started_at: i64,
+    ended_at: i64,
     number: u32,
     /// Stored without its prompt, and not sighted since: it cannot become the original again.
     is_stripped: bool,
@@ -104,6 +112,8 @@ pub struct Roster {
     turns: Vec<Entry>,
     index: HashMap<TurnId, u32>,
     kin: HashMap<Index, Kin>,
+    /// The digests of each turn's queued prompts.
+    queued: HashSet<(TurnId, u64)>,
     /// The original turns, by thread and then start.
     timeline: Vec<u32>,
 }
@@ -127,6 +137,7 @@ impl Roster {
             opener: opener.unwrap_or(0),
             first_generation: digest_or_zero(clues.first_generation_id.as_deref()),
             started_at: Time::or_last(head.started_at),
+            ended_at: head.ended_at.map_or(0, |at| at.0),
             number: clues.position as u32,
             is_stripped: head.continues_turn_id.is_some(),
             copy_of: None,
@@ -139,7 +150,7 @@ impl Roster {
         match self.turns.get_mut(index) {
             None => self.turns.push(entry),
             Some(known) => {
-                let order = |entry: &Entry| (entry.standing.rank.order(), entry.started_at);
+                let order = |entry: &Entry| (entry.standing.rank.order(), entry.started_at, Reverse(entry.ended_at));
                 if order(&entry) < order(known) {
                     std::mem::swap(known, &mut entry);
                 }
@@ -147,6 +158,7 @@ impl Roster {
                 known.is_stripped &= entry.is_stripped;
             }
         }
+        self.queued.extend(head.queued_prompts.iter().map(|text| (head.place.turn_id, digest(text))));
         if is_kin {
             let kin = self.kin.entry(index).or_default();
             kin.clues.absorb(head.clues.agent);
@@ -212,8 +224,9 @@ impl Roster {
     pub fn complete(&self, turn: &mut Turn) -> bool {
         let Some(derived) = self.derived(turn.place.turn_id) else { return false };
         // A fork that went on in the middle of a turn: the prompt is the original's.
-        if derived.continues_turn_id.is_some() {
+        if let Some(original) = derived.continues_turn_id {
             (turn.prompt, turn.origin) = (None, Origin::Unknown);
+            turn.queued_prompts.retain(|text| !self.queued.contains(&(original, digest(text))));
         }
         turn.derived = derived;
         true
@@ -229,7 +242,7 @@ pub fn stand_in_id(usage_id: &str, place: &Place) -> TurnId {
 pub fn stand_in(usage: &Usage) -> Turn {
     Turn {
         place: usage.place.clone(),
-        status: crate::model::Status::Complete,
+        status: Status::Complete,
         project: usage.project.clone(),
         started_at: usage.started_at,
         ended_at: usage.started_at,

@@ -2,24 +2,14 @@
 
 use std::ops::Range;
 
-use super::names::{self, Secrecy, is_name_byte};
+use super::names::{self, Secrecy};
+use super::syntax::{Separator, name_around, next_line, separator, skip_spaces};
 use super::values::{
-    self, REACH, contains, has_letter_and_digit, is_placeholder, is_secret_literal, looks_random, run,
+    self, REACH, contains, has_letter_and_digit, is_placeholder, is_secret_literal, is_telling, looks_generated,
+    looks_random, run,
 };
 
-const MAX_NAME: usize = 48;
 const MAX_QUOTED: usize = 8192;
-
-#[derive(Clone, Copy, PartialEq)]
-enum Separator {
-    /// `=` with no spaces, as in a shell or a URL, or the space after a flag.
-    Tight,
-    Equals,
-    Colon,
-    /// "is", in a sentence.
-    Prose,
-    XmlTag,
-}
 
 struct Assignment<'a> {
     text: &'a [u8],
@@ -29,57 +19,46 @@ struct Assignment<'a> {
 }
 
 pub fn find(text: &[u8], trigger: Range<usize>) -> Option<Range<usize>> {
-    let end = run(text, trigger.end, MAX_NAME, is_name_byte);
-    let mut start = trigger.start
-        - text[..trigger.start].iter().rev().take(MAX_NAME).take_while(|byte| is_name_byte(**byte)).count();
-    // In JSON text, a name may follow `\n`.
-    if start > 0 && text[start - 1] == b'\\' && matches!(text[start], b'n' | b't' | b'r') {
-        start += 1;
+    let name = name_around(text, trigger);
+    let is_in_query =
+        matches!(text[..name.start].last(), Some(b'?' | b'&')) && matches!(&text[name.clone()], b"key" | b"sig");
+    let secrecy = if is_in_query { Secrecy::Possible } else { names::secrecy(&text[name.clone()])? };
+    let assigned = separator(text, name.clone()).and_then(|(separator, value)| {
+        let assignment = Assignment { text, secrecy, name: name.clone(), separator };
+        assignment.quoted(value).unwrap_or_else(|| assignment.bare(value))
+    });
+    assigned.or_else(|| nearby(text, name.end, secrecy))
+}
+
+/// A value that is the next word, or any string in the rest of the statement: an argument, a
+/// default, or one that a formatter moved to the next line.
+fn nearby(text: &[u8], name_end: usize, secrecy: Secrecy) -> Option<Range<usize>> {
+    let word = skip_spaces(text, name_end);
+    let word = word..run(text, word, REACH, |byte| byte > b' ' && !b"\"'`\\,;)".contains(&byte));
+    if word.start > name_end && is_telling(secrecy, &text[word.clone()]) && !is_expression(&text[word.clone()], false) {
+        return Some(word);
     }
-    let (separator, value) = separator(text, start..end)?;
-    let assignment = Assignment { text, secrecy: names::secrecy(&text[start..end])?, name: start..end, separator };
-    assignment.quoted(value).unwrap_or_else(|| assignment.bare(value))
-}
-
-fn skip_spaces(text: &[u8], at: usize) -> usize {
-    run(text, at, 40, |byte| matches!(byte, b' ' | b'\t'))
-}
-
-/// What follows the name, and where the value starts.
-fn separator(text: &[u8], name: Range<usize>) -> Option<(Separator, usize)> {
-    let closed = run(text, name.end, 5, |byte| matches!(byte, b'"' | b'\'' | b'\\' | b']' | b'`' | b'*'));
-    let at = skip_spaces(text, closed);
-    let (separator, length) = match text[at..] {
-        [b'=', b'=' | b'~', ..] | [b':', b':', ..] => return None,
-        [b'=', b'>', ..] | [b':' | b'?', b'=', ..] => (Separator::Equals, 2),
-        [b'=', next, ..] if at == name.end && next != b' ' => (Separator::Tight, 1),
-        [b'=', ..] => (Separator::Equals, 1),
-        [b':', b'*', b'*', b' ', ..] => (Separator::Colon, 3),
-        [b':', ..] => return Some(after_type(text, at + 1).unwrap_or((Separator::Colon, skip_spaces(text, at + 1)))),
-        [b'>', ..] if text[..name.start].ends_with(b"<") => (Separator::XmlTag, 1),
-        [b'i', b's', b' ', ..] if at > closed => (Separator::Prose, 3),
-        [next, ..] if at == name.end + 1 && next != b'-' && text[name.start..].starts_with(b"--") => {
-            (Separator::Prose, 0)
+    // The name itself may be in quotes.
+    let mut at = run(text, name_end, 1, |byte| matches!(byte, b'"' | b'\''));
+    while at < text.len().min(name_end + 80) {
+        match text[at] {
+            quote @ (b'"' | b'\'') => {
+                let value = at + 1..run(text, at + 1, REACH, |byte| byte != quote && byte >= b' ');
+                let is_key = text[value.end..].get(1) == Some(&b':');
+                if is_key || text.get(value.end) != Some(&quote) {
+                    return None;
+                }
+                if is_telling(secrecy, &text[value.clone()]) {
+                    return Some(value);
+                }
+                at = value.end + 1;
+            }
+            b'\r' | b'\n' if matches!(text[at - 1], b'=' | b'(') => at = next_line(text, at)?,
+            b'\r' | b'\n' | b';' | b'}' => return None,
+            _ => at += 1,
         }
-        _ => return value_field(text, at),
-    };
-    Some((separator, skip_spaces(text, at + length)))
-}
-
-/// `password: str = "…"`
-fn after_type(text: &[u8], at: usize) -> Option<(Separator, usize)> {
-    let is_type_byte = |byte: u8| byte.is_ascii_alphabetic() || matches!(byte, b'&' | b'[' | b']' | b'|' | b' ' | b'?');
-    let end = run(text, at, 32, is_type_byte);
-    (text[end - 1] == b' ' && text[end..].starts_with(b"= ")).then(|| (Separator::Equals, skip_spaces(text, end + 1)))
-}
-
-/// `name: DB_PASSWORD` with `value: …` next, as Kubernetes and container definitions have it.
-fn value_field(text: &[u8], at: usize) -> Option<(Separator, usize)> {
-    let start = run(text, at, 40, |byte| byte.is_ascii_whitespace() || matches!(byte, b',' | b'"'));
-    let rest = text[start..].strip_prefix(b"value")?;
-    let rest = rest.strip_prefix(b"\"").unwrap_or(rest);
-    matches!(rest.first(), Some(b':' | b'='))
-        .then(|| (Separator::Colon, skip_spaces(text, text.len() - rest.len() + 1)))
+    }
+    None
 }
 
 impl Assignment<'_> {
@@ -102,6 +81,10 @@ impl Assignment<'_> {
                 // The line was cut short.
                 return Some(self.bare(start));
             }
+        }
+        // Terraform shows the old value and the new.
+        if text[end..].starts_with(b"\" -> \"") {
+            end = run(text, end + 6, REACH, |byte| byte != b'"' && byte >= b' ');
         }
         let value = &text[start..end];
         let is_secret = is_secret_literal(self.secrecy, value)
@@ -130,7 +113,7 @@ impl Assignment<'_> {
             b'&' => !matches!(before, Some(b'?' | b'&')),
             b';' => before != Some(b';'),
             b'<' => self.separator != Separator::XmlTag,
-            b',' | b'}' => before != Some(b'"'),
+            b',' | b'}' => !matches!(before, Some(b'"' | b'{')),
             _ => !byte.is_ascii_control() && (byte.is_ascii() || self.separator == Separator::Tight),
         };
         let trimmed =
@@ -144,7 +127,18 @@ impl Assignment<'_> {
 
     /// A value without quotes is as often code as it is a secret.
     fn is_secret(&self, value: &[u8], after: &[u8]) -> bool {
-        if !is_secret_literal(self.secrecy, value) || matches!(value[0], b'{' | b'[' | b'<' | b'(' | b'|' | b'>') {
+        if !is_secret_literal(self.secrecy, value) || self.separator == Separator::XmlTag && !after.starts_with(b"</") {
+            return false;
+        }
+        let is_about_secrets =
+            ["pass", "pwd", "secret", "token", "key", "hash"].iter().any(|word| contains(value, word));
+        if looks_generated(value) && !is_about_secrets && !matches!(value.last(), Some(b'(')) {
+            return true;
+        }
+        if b"{[<(|>".contains(&value[0])
+            || value.starts_with(b"!!")
+            || is_about_secrets && matches!(after, [b',' | b')', ..] | [b' ', b'}', ..])
+        {
             return false;
         }
         let name = &self.text[self.name.clone()];
@@ -154,6 +148,13 @@ impl Assignment<'_> {
                 && (is_constant
                     || name.starts_with(b"--")
                     || matches!(self.text[..self.name.start].last(), Some(b'?' | b'&' | b';')));
+        let ends_line = matches!(after, [] | [b'\n' | b'\r' | b'"' | b'\'', ..] | [b'\\', b'n', ..]);
+        let is_setting = is_setting
+            || self.separator == Separator::Colon
+                && is_constant
+                && ends_line
+                && !is_about_secrets
+                && !contains(value, "str");
         if is_expression(value, is_setting) {
             return false;
         }
@@ -167,26 +168,30 @@ impl Assignment<'_> {
         if self.secrecy != Secrecy::Password || self.separator == Separator::Prose {
             return looks_random(value);
         }
-        value.len() >= 4 && !is_name && self.is_plain_password(value, after, is_constant)
+        value.len() >= 4
+            && !is_name
+            && self.is_plain_password(value, ends_line, after.starts_with(b" "), is_about_secrets && !is_constant)
     }
 
     /// For `password: swordfish`, which only its place tells from `password: typed`.
-    fn is_plain_password(&self, value: &[u8], after: &[u8], is_constant: bool) -> bool {
+    fn is_plain_password(&self, value: &[u8], ends_line: bool, ends_word: bool, is_about_secrets: bool) -> bool {
         if value.iter().all(u8::is_ascii_digit)
             || value[1..].iter().any(|byte| b"@#$%^!".contains(byte)) && !value.ends_with(b"!")
         {
             return true;
         }
-        let is_about_secrets =
-            !is_constant && ["pass", "pwd", "secret", "str", "key", "hash"].iter().any(|word| contains(value, word));
+
         let is_camel_case = value.windows(2).any(|pair| pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase());
-        if is_about_secrets || is_camel_case && self.separator != Separator::Tight || !value[0].is_ascii_alphabetic() {
+        if is_about_secrets
+            || contains(value, "str")
+            || is_camel_case && self.separator != Separator::Tight
+            || !value[0].is_ascii_alphabetic()
+        {
             return false;
         }
-        let ends_line = matches!(after, [] | [b'\n' | b'\r' | b'"' | b'\'', ..] | [b'\\', b'n', ..]);
         let before = self.text[..self.name.start].last();
         match self.separator {
-            Separator::Tight => ends_line || after.starts_with(b" "),
+            Separator::Tight => ends_line || ends_word,
             Separator::Colon => ends_line,
             _ => ends_line && matches!(before, None | Some(b'\n')),
         }
@@ -207,6 +212,12 @@ fn is_expression(value: &[u8], is_setting: bool) -> bool {
     let Some(first) = segments.next().filter(|first| is_identifier(first)) else { return false };
     let is_dotted =
         !first.iter().any(u8::is_ascii_digit) && segments.clone().next().is_some() && segments.all(is_identifier);
+    // In a settings file, only a path through one of these is code.
+    let is_dotted = is_dotted
+        && (!is_setting
+            || ["env", "os", "self", "conf", "cfg", "setting", "secret", "var", "arg", "pass", "key", "token"]
+                .iter()
+                .any(|word| contains(path, word)));
     match value[path.len()..] {
         [b'(' | b'[' | b'<', ..] | [b'!', b'(', ..] | [b'-', b'>', ..] => {
             !is_setting || is_dotted || matches!(value.last(), Some(b'(' | b'[' | b']'))

@@ -4,16 +4,20 @@
 //! A rule that finds nothing has read a bounded stretch, so time is linear on any input.
 
 mod assignment;
+mod commands;
 mod json;
+mod keys;
 mod names;
-mod shapes;
+mod pem;
+mod syntax;
+mod tokens;
 mod values;
 
 use std::ops::Range;
 use std::sync::LazyLock;
 
 use aho_corasick::{AhoCorasick, Input, MatchKind};
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use regex::Regex;
 
 pub const MARK: &str = "[REDACTED]";
@@ -29,14 +33,16 @@ struct Triggers {
 /// The SIMD search is exact-case, takes at most 64 literals, and filters on as many bytes as the
 /// shortest has. Two passes, one for the three-byte literals, take less than half as long as one.
 static TRIGGERS: LazyLock<[Triggers; 2]> = LazyLock::new(|| {
-    let families: [(&[&str], Rule); 7] = [
+    let families: [(&[&str], Rule); 9] = [
         (&names::TRIGGERS, assignment::find),
-        (&shapes::KEY_TRIGGERS, shapes::provider_key),
-        (&["eyJ"], shapes::jwt),
-        (&["PRIVATE KEY"], shapes::private_key),
-        (&["earer ", "EARER "], shapes::bearer_token),
-        (&["://"], shapes::url_secret),
-        (&["curl "], shapes::curl_password),
+        (&keys::TRIGGERS, keys::find),
+        (&commands::TRIGGERS, commands::find),
+        (&["PRIVATE KEY"], pem::private_key),
+        (&["LS0tLS1CRUdJTi"], pem::encoded_private_key),
+        (&["eyJ"], tokens::jwt),
+        (&["earer ", "EARER "], tokens::bearer),
+        (&["://"], tokens::in_url),
+        (&["@tcp("], tokens::in_go_dsn),
     ];
     [false, true].map(|is_short| {
         let all =
@@ -55,10 +61,14 @@ pub struct Redactor {
 }
 
 impl Redactor {
-    /// The built-in rules, and these regular expressions on top.
-    pub fn new(patterns: &[String]) -> Result<Self> {
-        let compile = |pattern: &String| Regex::new(pattern).map_err(|error| anyhow!("bad redaction pattern: {error}"));
-        Ok(Self { users_patterns: patterns.iter().map(compile).collect::<Result<_>>()? })
+    /// Adds a regular expression to the built-in rules. An error does not repeat it: it may be a secret.
+    pub fn add(&mut self, pattern: &str) -> Result<()> {
+        ensure!(!pattern.is_empty(), "it is empty");
+        let cause = |error: regex::Error| {
+            anyhow!("{}", error.to_string().lines().last().unwrap_or_default().trim_start_matches("error: "))
+        };
+        self.users_patterns.push(Regex::new(pattern).map_err(cause)?);
+        Ok(())
     }
 
     pub fn users_patterns(&self) -> impl Iterator<Item = &str> {

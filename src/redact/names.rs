@@ -1,7 +1,7 @@
 //! Which names of variables, fields and flags hold secrets.
 
 /// Pieces that such names contain, without the first letter where that covers two spellings.
-pub const TRIGGERS: [&str; 23] = [
+pub const TRIGGERS: [&str; 25] = [
     "pass",
     "Pass",
     "PASS",
@@ -12,20 +12,24 @@ pub const TRIGGERS: [&str; 23] = [
     "ECRET",
     "oken",
     "OKEN",
-    "_key",
-    "-key",
-    "ikey",
-    "skey",
-    "ekey",
+    "key",
     "Key",
     "KEY",
+    "_PAT",
+    "psk",
+    "sig=",
+    "ature=",
+    "MNEMO",
+    "mnemo",
+    "ookie",
     "redential",
     "REDENTIAL",
     "auth",
     "Auth",
     "AUTH",
-    "ookie",
 ];
+
+pub const MAX_NAME: usize = 48;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Secrecy {
@@ -38,9 +42,11 @@ pub enum Secrecy {
     /// An HTTP header whose value starts with a scheme.
     Authorization,
     Cookie,
+    /// A wallet's recovery words.
+    Phrase,
 }
 
-const PASSWORDS: [&str; 5] = ["password", "passwd", "passphrase", "passcode", "pwd"];
+const PASSWORDS: [&str; 8] = ["password", "passwd", "passphrase", "passcode", "pwd", "psk", "dbpass", "requirepass"];
 const CREDENTIALS: [&str; 17] = [
     "secret",
     "apikey",
@@ -60,7 +66,7 @@ const CREDENTIALS: [&str; 17] = [
     "refreshtoken",
     "sessiontoken",
 ];
-const POSSIBLE: [&str; 5] = ["token", "credential", "credentials", "auth", "appkey"];
+const POSSIBLE: [&str; 6] = ["token", "credential", "credentials", "auth", "appkey", "signature"];
 /// Endings that make a name one about a secret, not for one.
 const ABOUT: [&str; 24] = [
     "id", "ids", "name", "file", "path", "dir", "url", "uri", "endpoint", "type", "arn", "ref", "count", "length",
@@ -90,11 +96,10 @@ pub fn secrecy(name: &[u8]) -> Option<Secrecy> {
         Some(Secrecy::Authorization)
     } else if matches!(&*flat, "cookie" | "setcookie") {
         Some(Secrecy::Cookie)
-    } else if ends_with(&PASSWORDS)
-        || flat == "secret"
-        || last_word("pass") && (is_constant && flat != "pass" || flat.starts_with("db"))
-    {
+    } else if ends_with(&PASSWORDS) || flat == "secret" || last_word("pass") && is_constant && flat != "pass" {
         Some(Secrecy::Password)
+    } else if flat.ends_with("mnemonic") {
+        Some(Secrecy::Phrase)
     } else if ends_with(&CREDENTIALS) || is_constant && flat != "token" && last_word("token") {
         Some(Secrecy::Credential)
     } else if ends_with(&["publickey", "pagetoken", "cachekey"]) || ABOUT.iter().any(|word| last_word(word)) {
@@ -102,7 +107,10 @@ pub fn secrecy(name: &[u8]) -> Option<Secrecy> {
     } else {
         let is_inside = PASSWORDS.iter().chain(&CREDENTIALS).any(|word| flat.contains(word))
             || is_constant && flat.contains("token");
-        (is_inside || ends_with(&POSSIBLE) || last_word("pass") || is_constant && last_word("key"))
-            .then_some(Secrecy::Possible)
+        (is_inside
+            || ends_with(&POSSIBLE)
+            || last_word("pass")
+            || is_constant && (last_word("key") || last_word("pat")))
+        .then_some(Secrecy::Possible)
     }
 }

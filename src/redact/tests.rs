@@ -54,6 +54,14 @@ fn tokens() {
         "STRIPE_KEY=§",
         "//registry.example/:_authToken=§",
         "run --api-key § now",
+        "my API key is §",
+        "AWS Secret Access Key [None]: §",
+        "here is the token §",
+        "const apiKey =\n  \"§\";",
+        "api_key: >-\n  §\nnext: 1",
+        "GH_PAT=§",
+        "req.Header.Set(\"X-API-Key\", \"§\")",
+        "https://x.example/a?sv=1&sig=§",
     ] {
         assert_hides(template, &random(24));
     }
@@ -86,6 +94,27 @@ fn passwords() {
             assert_hides(template, secret);
         }
     }
+    for template in [
+        "password = os.getenv(\"DB_PASSWORD\", \"§\")",
+        "const secret = process.env.JWT_SECRET || '§';",
+        "define('DB_PASSWORD', '§');",
+        "source.setPassword(\"§\");",
+        "#define WIFI_PASSWORD \"§\"",
+        "ENV DB_PASSWORD §",
+        "CREATE USER app WITH PASSWORD '§';",
+        "CREATE USER app IDENTIFIED BY '§';",
+        "mysql -u root -p§ shop",
+        "docker login -u dev -p § host",
+        "app:§@tcp(db:3306)/shop",
+        "  1→- name: DB_PASSWORD\n  2→  value: §",
+        "password: \x1b[32m'§'\x1b[39m",
+        "${DB_PASSWORD:-§}",
+    ] {
+        assert_hides(template, "Tr0ub4dor3x");
+    }
+    for secret in ["my_own_pw", "SuperQuiet", "john.doe1985", "IHdN9[o0Wp0w3d><"] {
+        assert_hides("DB_PASSWORD: §\nPOSTGRES_PASSWORD=§", secret);
+    }
     assert_hides("passphrase: \"§\"", "correct horse battery");
     assert_hides("my password is §, thanks", "tr0ub4dor");
     assert_hides("password = \"§\" # quoted", r#"a\"b"#);
@@ -101,6 +130,11 @@ fn private_keys() {
     assert_hides(r#"{"k": "§\n"}"#, &format!(r"{begin}\n{line}\n{end}"));
     assert_hides("  1→§\n  4→b", &format!("{begin}\n  2→{line}\n  3→{end}"));
     assert_hides("§\n[output truncated]", &format!("{begin}\n{line}\n{line}"));
+    assert_hides("tail:\n§\nb", &format!("{line}\n{line}\nAb==\n{end}"));
+    assert_hides(
+        "client-key-data: §\n",
+        &base64::Engine::encode(&base64::prelude::BASE64_STANDARD, format!("{begin}\n{line}")),
+    );
     let code = format!("if text.starts_with(\"{begin}\") && text.ends_with(\"{end}\") {{");
     assert_eq!(redacted(&code), code);
 }
@@ -141,6 +175,15 @@ fn ordinary_code_and_prose_stay() {
         "postgres://app:${PASSWORD}@db",
         "task-runner-for-the-nightly-import-job sk-learn-is-a-library-for-machine-learning",
         "npm_config_registry_for_all_of_the_packages hf_hub_download_with_retries_and_more",
+        "\"parse-passwd\": \"^1.0.0\", rpassword = \"7.3.1\"",
+        "const OPTION_PASSWORD: DWORD = 0x1001;",
+        "const hasPassword = !!user.password;",
+        "{ password: base64Password, secret: oauth2Secret }",
+        "const ACCESS_TOKEN = \"access_token\"; API_KEY=your-api-key",
+        "/etc/passwd:root:x:0:0",
+        "socks5://<username>:<password>@proxy",
+        "mysql -u root -p shop; docker login --password-stdin",
+        "token = decode(raw, \"utf-8\") if password else hash(\"sha256\")",
         "commit 3f786850e387550fdab836ed7e6dc881de23001b",
     ] {
         assert_eq!(redacted(text), text);
@@ -149,14 +192,19 @@ fn ordinary_code_and_prose_stay() {
 
 #[test]
 fn json_fields_are_judged_by_their_key() {
-    let input = json!({ "a": { "api_key": random(12), "password": 123456 }, "max_tokens": 4096, "token": "NAME" });
+    let fields = |key: Value, pin: Value| {
+        let form = json!({ "name": "Password", "type": "textbox", "value": key });
+        json!({ "a": { "api_key": key, "password": pin }, "api_keys": [key, key], "form": form, "max_tokens": 4096, "token": "NAME" })
+    };
+    let input = fields(random(20).into(), 123456.into());
     let output: Value = serde_json::from_str(&Redactor::default().json(&input.to_string()).unwrap()).unwrap();
-    assert_eq!(output, json!({ "a": { "api_key": MARK, "password": MARK }, "max_tokens": 4096, "token": "NAME" }));
+    assert_eq!(output, fields(MARK.into(), MARK.into()));
 }
 
 #[test]
 fn users_patterns_come_on_top_and_cannot_break_json() {
-    let redactor = Redactor::new(&[r#"ACME-\d+"?"#.to_owned(), "x*".to_owned()]).unwrap();
+    let mut redactor = Redactor::default();
+    [r#"ACME-\d+"?"#, "x*"].into_iter().for_each(|pattern| redactor.add(pattern).unwrap());
     assert_eq!(redactor.text("ACME-12 PASSWORD=abc").unwrap(), "[REDACTED] PASSWORD=[REDACTED]");
     assert_eq!(redactor.json(r#"{"a":["ACME-12","b"]}"#).unwrap(), r#"{"a":["[REDACTED]","b"]}"#);
 }
@@ -167,7 +215,7 @@ proptest! {
     #[test]
     fn no_mix_of_triggers_and_punctuation_breaks_text_or_json(
         pieces in prop::collection::vec(
-            "password|--token|API_KEY|Authorization|Cookie|Bearer |://|curl -u |sk-|eyJ|-----BEGIN PRIVATE KEY-----|-----END|value|is \
+            "password|--token|API_KEY|Authorization|Cookie|Bearer |://|curl -u |sk-|eyJ|-----BEGIN PRIVATE KEY-----|-----END|-----END PRIVATE KEY-----|name|mysql -p|@tcp\\(| key|\\x1b\\[3m|value|is \
              |[=:\"'\\\\ \n@.<>$({,;]|é|日|a1b2c3d4e5f6g7h8i9",
             0..14,
         )

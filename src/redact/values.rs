@@ -84,6 +84,43 @@ pub fn looks_random(value: &[u8]) -> bool {
         || value.len() >= 16 && 5 * switches(u8::is_ascii_lowercase, u8::is_ascii_uppercase) >= value.len()
 }
 
+/// Whether it mixes cases and digits as only a password generator does.
+pub fn looks_generated(value: &[u8]) -> bool {
+    let kind = |byte: u8| {
+        [byte.is_ascii_lowercase(), byte.is_ascii_uppercase(), byte.is_ascii_digit()].iter().position(|is| *is)
+    };
+    let kinds: Vec<_> = value.iter().filter_map(|byte| kind(*byte)).collect();
+    let switches = kinds.windows(2).filter(|pair| pair[0] != pair[1]).count();
+    kinds.len() >= 10 && kinds.contains(&1) && 2 * switches >= kinds.len()
+}
+
+/// For a value that is merely near a secret's name, and so has to speak for itself.
+pub fn is_telling(secrecy: Secrecy, value: &[u8]) -> bool {
+    let is_mixed = value.iter().any(u8::is_ascii_lowercase)
+        && value.iter().any(|byte| byte.is_ascii_uppercase() || b"!@#$%^&*".contains(byte));
+    let is_plain =
+        !value.iter().any(|byte| b" ({[<".contains(byte)) && !contains(value, "pass") && !contains(value, "secret");
+    let is_strong = match secrecy {
+        Secrecy::Password => value.len() >= 8 && has_letter_and_digit(value) && (is_mixed || looks_random(value)),
+        Secrecy::Credential | Secrecy::Possible => {
+            value.len() >= 20 && (looks_generated(value) || secrecy == Secrecy::Credential && looks_random(value))
+        }
+        _ => false,
+    };
+    is_strong && is_plain && is_secret_literal(secrecy, value)
+}
+
+/// `ACCESS_TOKEN = "access_token"` defines a name.
+fn is_own_name(value: &[u8]) -> bool {
+    let ends_with = |word: &str| {
+        value.len() >= word.len() && value[value.len() - word.len()..].eq_ignore_ascii_case(word.as_bytes())
+    };
+    !value.iter().any(u8::is_ascii_digit)
+        && value.len() <= 20
+        && !value.contains(&b'-')
+        && ["token", "key", "_secret"].into_iter().any(ends_with)
+}
+
 /// For a value that is certainly a literal, since it is quoted or in an environment file.
 pub fn is_secret_literal(secrecy: Secrecy, value: &[u8]) -> bool {
     if is_placeholder(value) || is_word(value) {
@@ -94,8 +131,13 @@ pub fn is_secret_literal(secrecy: Secrecy, value: &[u8]) -> bool {
         && !looks_random(value);
     // `API_KEY` names a variable.
     let is_variable = value.contains(&b'_') && value.iter().all(|byte| byte.is_ascii_uppercase() || *byte == b'_');
+    let is_version =
+        value.contains(&b'.') && value.iter().all(|byte| byte.is_ascii_digit() || b".^~>=*x".contains(byte));
+    let is_code = value.len() <= 10 && value.starts_with(b"0x");
+    let is_example = value.len() > 5 && value[..4].eq_ignore_ascii_case(b"your") && !has_letter_and_digit(value);
     match secrecy {
-        _ if is_location || is_variable => false,
+        _ if is_location || is_variable || is_version || is_code || is_example => false,
+        Secrecy::Phrase => value.split(|byte| *byte == b' ').count() >= 12,
         Secrecy::Password => {
             let is_label = ["password", "secret"].iter().any(|word| {
                 value.eq_ignore_ascii_case(word.as_bytes()) && value[0].is_ascii_uppercase()
@@ -103,10 +145,10 @@ pub fn is_secret_literal(secrecy: Secrecy, value: &[u8]) -> bool {
             });
             !is_label || value.iter().any(u8::is_ascii_digit) && is_one_word
         }
-        Secrecy::Credential => is_one_word && value.len() >= 6 || value.starts_with(b"-----"),
+        Secrecy::Credential => is_one_word && value.len() >= 6 && !is_own_name(value) || value.starts_with(b"-----"),
         Secrecy::Possible => {
             is_one_word
-                && !value.contains(&b':')
+                && (!value.contains(&b':') || value.starts_with(b"base64:"))
                 && (looks_random(value)
                     || value.len() >= 20 && value.iter().all(u8::is_ascii_alphanumeric) && has_letter_and_digit(value))
         }
@@ -124,4 +166,24 @@ pub fn is_token(value: &[u8]) -> bool {
     let is_name = value.iter().all(|byte| byte.is_ascii_alphabetic() || matches!(byte, b'_' | b'-' | b'.'))
         && contains(value, "token");
     value.len() >= 6 && !is_prose && !is_name && is_secret_literal(Secrecy::Credential, value)
+}
+
+pub fn is_key_byte(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-')
+}
+
+pub fn is_base64_byte(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'/' | b'=')
+}
+
+/// Whether a word starts here, also after `\n`, `%20` or a terminal colour.
+pub fn starts_word(text: &[u8], at: usize) -> bool {
+    match text[..at] {
+        [.., b'\\', _]
+        | [.., b'%', _, _]
+        | [.., b'[' | b';', b'0'..=b'9', b'm']
+        | [.., b'[' | b';', _, b'0'..=b'9', b'm'] => true,
+        [.., last] => !last.is_ascii_alphanumeric(),
+        [] => true,
+    }
 }

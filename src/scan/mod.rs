@@ -11,6 +11,7 @@ use std::time::UNIX_EPOCH;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
+use xxhash_rust::xxh3::xxh3_128;
 
 pub use names::{Identity, Role};
 pub use roots::default_roots;
@@ -38,8 +39,21 @@ impl Stamp {
     }
 }
 
+/// The digest of a path. Stored state holds these, since a path may name what a user redacts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct SourceKey([u8; 16]);
+
+impl SourceKey {
+    fn of(path: &Path) -> Self {
+        Self(xxh3_128(path.as_os_str().as_encoded_bytes()).to_le_bytes())
+    }
+}
+
 pub struct Source {
     pub path: PathBuf,
+    pub key: SourceKey,
+    /// Of the root that it was found under.
+    pub root: SourceKey,
     pub stamp: Stamp,
     /// Of the `.meta.json` beside a subagent's transcript, if there is one.
     pub sidecar: Option<Stamp>,
@@ -60,8 +74,8 @@ impl Problem {
 
 #[derive(Default)]
 pub struct Scan {
-    /// The roots that exist, with links resolved.
-    pub roots: Vec<PathBuf>,
+    /// The roots that exist.
+    pub roots: Vec<SourceKey>,
     /// Those of them that hold no transcript.
     pub empty_roots: Vec<PathBuf>,
     /// Oldest first, so that originals tend to come before their copies.
@@ -77,21 +91,21 @@ pub fn scan(roots: &[PathBuf]) -> Scan {
     for given in roots {
         match fs::canonicalize(given) {
             Ok(root) => {
-                let before = paths.len();
+                let (key, mut found) = (SourceKey::of(&root), Vec::new());
                 if root.is_dir() {
-                    scan.walk(&root, &mut paths);
+                    scan.walk(&root, &mut found);
                 } else {
-                    paths.push(root.clone());
+                    found.push(root.clone());
+                    scan.walk(&root.with_extension("").join("subagents"), &mut found);
                 }
-                if paths.len() == before {
-                    scan.empty_roots.push(root.clone());
-                }
-                scan.roots.push(root);
+                scan.empty_roots.extend(found.is_empty().then_some(root));
+                scan.roots.push(key);
+                paths.extend(found.into_iter().map(|path| (path, key)));
             }
             Err(error) => scan.problems.push(Problem::new(&std::path::absolute(given).unwrap_or(given.clone()), error)),
         }
     }
-    let found: Vec<_> = paths.into_par_iter().filter_map(|path| source(path).transpose()).collect();
+    let found: Vec<_> = paths.into_par_iter().filter_map(|(path, root)| source(path, root).transpose()).collect();
     for source in found {
         match source {
             Ok(source) => scan.sources.push(source),
@@ -101,7 +115,7 @@ pub fn scan(roots: &[PathBuf]) -> Scan {
     scan.sources.par_sort_unstable_by(|a, b| {
         (a.stamp.modified_ns, a.path.as_os_str()).cmp(&(b.stamp.modified_ns, b.path.as_os_str()))
     });
-    scan.sources.dedup_by(|a, b| a.path.as_os_str() == b.path.as_os_str());
+    scan.sources.dedup_by(|a, b| a.key == b.key);
     scan
 }
 
@@ -122,7 +136,7 @@ impl Scan {
                     // A link that loops or leads nowhere hides nothing, nor does a folder that just went.
                     let path = error.path().unwrap_or(root);
                     let cause = error.io_error().filter(|cause| match cause.kind() {
-                        ErrorKind::NotFound => false,
+                        ErrorKind::NotFound | ErrorKind::NotADirectory => false,
                         ErrorKind::PermissionDenied => true,
                         _ => !path.is_symlink(),
                     });
@@ -134,16 +148,20 @@ impl Scan {
 }
 
 /// `None` if the file has just been deleted.
-fn source(path: PathBuf) -> Result<Option<Source>, Problem> {
+fn source(path: PathBuf, root: SourceKey) -> Result<Option<Source>, Problem> {
     let stamp = |path: &Path| {
         let metadata = fs::metadata(path)?;
         // Opening a FIFO would wait for ever.
         metadata.is_file().then(|| Stamp::of(&metadata)).ok_or_else(|| io::Error::other("not a regular file"))
     };
     match stamp(&path) {
-        Ok(own) => {
-            Ok(Some(Source { sidecar: names::sidecar_of(&path).and_then(|path| stamp(&path).ok()), stamp: own, path }))
-        }
+        Ok(own) => Ok(Some(Source {
+            sidecar: names::sidecar_of(&path).and_then(|path| stamp(&path).ok()),
+            stamp: own,
+            key: SourceKey::of(&path),
+            root,
+            path,
+        })),
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         Err(error) => Err(Problem::new(&path, error)),
     }

@@ -5,10 +5,16 @@ use std::path::PathBuf;
 
 use walkdir::WalkDir;
 
+pub struct DefaultRoot {
+    pub path: PathBuf,
+    /// The user named it, so its absence is worth an error.
+    pub is_named: bool,
+}
+
 /// Every folder that may hold this user's transcripts, whether or not it exists.
 ///
 /// Each is a `projects` folder: the login credentials lie one level above.
-pub fn default_roots() -> Vec<PathBuf> {
+pub fn default_roots() -> Vec<DefaultRoot> {
     let home = env::home_dir().unwrap_or_default();
     let folder = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
     let config = folder("XDG_CONFIG_HOME").unwrap_or(home.join(".config"));
@@ -18,6 +24,7 @@ pub fn default_roots() -> Vec<PathBuf> {
         Some(one) => vec![one],
         None => vec![home.join(".claude"), config.join("claude")],
     };
+    let named = if folder("CLAUDE_CONFIG_DIR").is_some() { homes.len() } else { 0 };
     homes.push(home.join(".trpc-claudecode"));
 
     let desktop_apps = [
@@ -33,5 +40,9 @@ pub fn default_roots() -> Vec<PathBuf> {
             sessions.into_iter().flatten().map(|entry| entry.path().join(".claude")).filter(|home| home.is_dir()),
         );
     }
-    homes.into_iter().map(|home| home.join("projects")).collect()
+    homes
+        .into_iter()
+        .enumerate()
+        .map(|(place, home)| DefaultRoot { path: home.join("projects"), is_named: place < named })
+        .collect()
 }

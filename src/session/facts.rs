@@ -8,7 +8,7 @@ use foldhash::HashMap;
 
 use super::file::{File, is_conversation};
 use crate::columnar::Transient;
-use crate::model::{Gone, Label, Row, Session, SessionClues, Time, digest};
+use crate::model::{Label, Row, Session, SessionClues, Time, digest};
 use crate::scan::Role;
 use crate::transcript::{Body, Context, Line};
 
@@ -26,14 +26,6 @@ pub struct SessionFacts {
     /// By the digest of their leaf's uuid: most describe a session in another file.
     summaries: HashMap<u64, (String, u64)>,
     uuids: Vec<u64>,
-}
-
-struct NothingGone;
-
-impl Gone for NothingGone {
-    fn is_gone(&self, _: u64) -> bool {
-        false
-    }
 }
 
 impl SessionFacts {
@@ -104,7 +96,7 @@ impl SessionFacts {
 
     fn add(&mut self, session: Session) {
         match self.sessions.get_mut(&session.session_id) {
-            Some(known) => _ = known.absorb(session, &NothingGone),
+            Some(known) => _ = known.absorb(session, &()),
             None => _ = self.sessions.insert(session.session_id.clone(), session),
         }
     }
@@ -123,7 +115,7 @@ impl SessionFacts {
                 session.source_path = file.identity.path.clone();
                 file.rows.sessions.push(session);
             } else {
-                file.was_filtered = true;
+                file.leave_out(session.clues.first_line_at, session.project.as_deref());
             }
         }
     }

@@ -4,9 +4,9 @@ use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use super::memory::Memory;
-use super::{Preamble, Selection};
+use super::{LeftOut, Preamble, Selection};
 use crate::columnar::Transient;
-use crate::model::{Claim, Label, Rank, Rows, Time, Tool};
+use crate::model::{Claim, Label, Rank, Rows, Time, Tool, digest};
 use crate::scan::Identity;
 use crate::transcript::{Body, Line, Sidecar};
 
@@ -14,6 +14,8 @@ use crate::transcript::{Body, Line, Sidecar};
 pub struct Clock {
     /// The earliest that the file can have been created.
     pub born_at: Option<Time>,
+    /// The digest of the uuid of the first conversation line.
+    pub root: Option<u64>,
     /// The latest time of the conversation so far. Times are not in order.
     pub latest: Option<Time>,
     /// The latest time on a line that came from another session.
@@ -34,7 +36,8 @@ pub struct File<'a> {
     pub awaiting: HashMap<u64, Tool>,
     /// The sessions of which the selection took something.
     pub selected_sessions: HashSet<Label>,
-    pub was_filtered: bool,
+    pub left_out: Option<LeftOut>,
+    pub turns_left_out: u64,
     pub orphan_results: u64,
     pub rows: Rows,
 }
@@ -51,7 +54,8 @@ impl<'a> File<'a> {
             last_session_id: None,
             awaiting: HashMap::default(),
             selected_sessions: HashSet::default(),
-            was_filtered: false,
+            left_out: None,
+            turns_left_out: 0,
             orphan_results: 0,
             rows: Rows::default(),
         }
@@ -62,6 +66,7 @@ impl<'a> File<'a> {
         if !is_conversation(line) {
             return;
         }
+        self.clock.root = self.clock.root.or_else(|| line.uuid.as_deref().map(digest));
         self.clock.latest = self.clock.latest.max(line.at);
         if self.is_copy(line) {
             self.clock.copied_until = self.clock.copied_until.max(line.at);
@@ -93,11 +98,19 @@ impl<'a> File<'a> {
     /// Asks the selection about a turn or a call, and keeps track of the answer.
     pub fn selects(&mut self, session_id: &Label, started_at: Option<Time>, project: Option<&str>) -> bool {
         let is_taken = self.selection.takes(started_at, project);
-        self.was_filtered |= !is_taken;
+        if !is_taken {
+            self.leave_out(started_at, project);
+            self.turns_left_out += 1;
+        }
         if is_taken && !self.selection.takes_every_turn() {
             self.selected_sessions.insert(session_id.clone());
         }
         is_taken
+    }
+
+    pub fn leave_out(&mut self, started_at: Option<Time>, project: Option<&str>) {
+        let more = LeftOut::new(self.selection, started_at, project);
+        self.left_out = LeftOut::join(self.left_out.take(), Some(more));
     }
 }
 

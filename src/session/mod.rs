@@ -27,7 +27,7 @@ use facts::SessionFacts;
 use file::{Clock, File};
 use inline::InlineThreads;
 use memory::Memory;
-pub use selection::Selection;
+pub use selection::{LeftOut, Selection};
 use thread::Thread;
 use utility::UtilityCalls;
 
@@ -56,8 +56,10 @@ pub struct Preamble<'a> {
 
 pub struct Outcome {
     pub checkpoint: Option<Checkpoint>,
-    /// Whether the selection left out a turn that a later run may want.
-    pub was_filtered: bool,
+    pub left_out: Option<LeftOut>,
+    pub turns_left_out: u64,
+    /// Equal for a session and a fork that bears no sign of being one.
+    pub likeness: Option<u64>,
     /// Tool results whose call is not in the file.
     pub orphan_results: u64,
 }
@@ -121,10 +123,13 @@ impl<'a> Assembler<'a> {
             return Err(NeedsStart);
         }
         let rows = self.take_rows()?;
-        let File { memory, was_filtered, orphan_results, .. } = self.file;
+        let File { memory, left_out, turns_left_out, orphan_results, clock, identity, .. } = self.file;
+        let is_unmarked = identity.role == Role::Main && clock.copied_until.is_none();
+        let likeness =
+            clock.root.zip(clock.born_at).filter(|_| is_unmarked).map(|(root, born_at)| root ^ born_at.0 as u64);
         let checkpoint =
             self.checkpoint.map(|(checkpoint, count)| Checkpoint { earlier: memory.first(count), ..checkpoint });
-        Ok((rows, Outcome { checkpoint, was_filtered, orphan_results }))
+        Ok((rows, Outcome { checkpoint, left_out, turns_left_out, likeness, orphan_results }))
     }
 
     fn take_rows(&mut self) -> Result<Rows, NeedsStart> {

@@ -12,6 +12,10 @@ pub struct OpenTurn {
     /// The best guess at when the next request goes out.
     pub last_event_at: Option<Time>,
     pub prompt_id: Option<String>,
+    /// A response has named the same session as the opener.
+    pub has_own_reply: bool,
+    /// The client was restarted since the latest response.
+    pub was_abandoned: bool,
     /// The generation whose text is the turn's response so far.
     answer: Option<String>,
     /// Queued prompts as the queue logged them, for a client that wrote no better record.
@@ -66,6 +70,8 @@ impl OpenTurn {
             copy_signs,
             last_event_at: at,
             prompt_id: line.prompt_id.clone(),
+            has_own_reply: false,
+            was_abandoned: false,
             answer: None,
             dequeued: Vec::new(),
         }
@@ -81,6 +87,13 @@ impl OpenTurn {
         self.row.started_at = self.row.started_at.or(at);
         self.row.ended_at = self.row.ended_at.max(at);
         self.last_event_at = self.last_event_at.max(at);
+    }
+
+    /// Whether the model can still be expected to go on at this time.
+    pub fn is_at_work(&self, at: Option<Time>) -> bool {
+        const LONGEST_SILENCE: i64 = 600 * Time::SECOND;
+        let has_gone_quiet = self.last_event_at.zip(at).is_some_and(|(last, at)| at.0 - last.0 > LONGEST_SILENCE);
+        self.row.status == Status::Incomplete && !self.was_abandoned && !has_gone_quiet
     }
 
     pub fn set_status(&mut self, status: Status) {

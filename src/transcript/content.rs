@@ -90,7 +90,7 @@ impl<'a> Json<'a> {
         }
         match self.get("type").text() {
             Some(kind @ ("image" | "document" | "audio")) if notes_media => self.media_note(kind).into(),
-            Some("image" | "document" | "audio") => "[attachment]".into(),
+            Some(kind @ ("image" | "document" | "audio")) => format!("[{kind}: not kept]").into(),
             Some("tool_reference") => format!("[tool: {}]", self.get("tool_name").text().unwrap_or_default()).into(),
             Some("web_search_result") => {
                 ["title", "url"].map(|key| self.get(key).text().unwrap_or_default()).join(" ").into()

@@ -29,6 +29,7 @@ struct Fields<'a> {
     request_session_id: Option<&'a str>,
     tool_use_result: Json<'a>,
     tool_ends_turn: bool,
+    tool_was_abandoned: bool,
     marks: Marks<'a>,
     reply: ReplyFields<'a>,
     has_unknown: bool,
@@ -54,6 +55,7 @@ impl<'a> Fields<'a> {
             "requestSessionId" => self.request_session_id = value.name(),
             "toolUseResult" => self.tool_use_result = value,
             "toolEndsTurn" => self.tool_ends_turn = value.is_true(),
+            "toolCallEnded" => self.tool_was_abandoned = value.text() == Some("end_unknown"),
             "isMeta" => self.marks.is_meta = value.is_true(),
             "isCompactSummary" => self.marks.is_compact_summary = value.is_true(),
             "origin" => self.marks.origin = value.get("kind").name(),
@@ -152,7 +154,7 @@ impl Decoder {
             }
             "user" => Some(self.user(fields)),
             "progress" => agent_progress(record),
-            "attachment" => self.attachment(record.get("attachment")),
+            "attachment" => self.attachment(record.get("attachment"), fields.is_sidechain),
             "system" => system(record),
             "queue-operation" => self.queue_change(record).map(Body::Queue),
             "api-request" => record.get("id").name().map(|id| Body::Request(digest(id))),
@@ -188,9 +190,13 @@ impl Decoder {
         if results.is_empty() {
             return Body::Speech(speech);
         }
+        // Beside a result, the client writes notes of its own and the images of a file that was read.
+        let is_remark = texts
+            .iter()
+            .any(|text| text != "Tool loaded." && !text.starts_with("[image") && !text.starts_with("[document"));
         // The structured copy describes one result, and does not say which.
         if let [result] = &mut results[..] {
-            result.ends_turn = fields.tool_ends_turn;
+            (result.ends_turn, result.was_abandoned) = (fields.tool_ends_turn, fields.tool_was_abandoned);
             for (key, value) in fields.tool_use_result.fields() {
                 match key {
                     "agentId" | "resumedAgentId" => result.agent_id = value.name().map(Label::from),
@@ -199,10 +205,10 @@ impl Decoder {
                 }
             }
         }
-        Body::Results(results, speech)
+        Body::Results(results, if is_remark { speech } else { Speech::Silent })
     }
 
-    fn attachment(&mut self, attachment: Json) -> Option<Body> {
+    fn attachment(&mut self, attachment: Json, is_sidechain: bool) -> Option<Body> {
         match attachment.get("type").text()? {
             "queued_command" if attachment.get("commandMode").text().is_none_or(|mode| mode == "prompt") => {
                 let marks = Marks {
@@ -210,7 +216,11 @@ impl Decoder {
                     origin: attachment.get("origin").get("kind").name(),
                     ..Marks::default()
                 };
-                self.typed(attachment.get("prompt"), &marks).map(Body::QueuedPrompt)
+                match self.speech(attachment.get("prompt"), &marks) {
+                    Speech::Prompt(text, Origin::Human) => Some(Body::QueuedPrompt(text)),
+                    Speech::Prompt(text, Origin::Agent) if is_sidechain => Some(Body::QueuedPrompt(text)),
+                    _ => None,
+                }
             }
             "model_call" => {
                 let (sent, came) = (attachment.get("sent"), attachment.get("came"));
@@ -230,7 +240,10 @@ impl Decoder {
 
     fn queue_change(&self, record: Json) -> Option<QueueChange> {
         let content = record.get("content");
-        let text = || self.typed(content, &Marks::default());
+        let text = || match self.speech(content, &Marks::default()) {
+            Speech::Prompt(text, Origin::Human) => Some(text),
+            _ => None,
+        };
         match record.get("operation").text()? {
             "enqueue" => Some(QueueChange::Added(text())),
             "dequeue" => Some(QueueChange::Taken),
@@ -244,13 +257,9 @@ impl Decoder {
         }
     }
 
-    /// The text of `content`, if a person typed it.
-    fn typed(&self, content: Json, marks: &Marks) -> Option<String> {
+    fn speech(&self, content: Json, marks: &Marks) -> Speech {
         let texts: Vec<_> = content.items().map(|block| block.block_text(self.keeps_content)).collect();
-        match speech::classify(&texts, marks) {
-            Speech::Prompt(text, Origin::Human) => Some(text),
-            _ => None,
-        }
+        speech::classify(&texts, marks)
     }
 }
 

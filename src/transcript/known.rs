@@ -84,7 +84,6 @@ pub fn is_known_field(name: &str) -> bool {
             | "thinkingDurationMs"
             | "thinkingMetadata"
             | "todos"
-            | "toolCallEnded"
             | "toolDenialByPerson"
             | "toolDenialKind"
             | "toolInputInvalid"

@@ -143,6 +143,8 @@ pub struct ToolResult {
     pub output: Option<String>,
     pub is_error: bool,
     pub ends_turn: bool,
+    /// The client was killed, and made this result up when the session was resumed.
+    pub was_abandoned: bool,
     pub agent_id: Option<Label>,
     /// An agent id in the text, which counts only if the call was one that starts agents.
     pub mentioned_agent_id: Option<Label>,
@@ -157,6 +159,8 @@ pub enum Notice {
     },
     /// What the model had said when it was interrupted.
     PartialText(String),
+    /// The session was resumed with its last turn still open.
+    Resumed,
 }
 
 pub enum QueueChange {

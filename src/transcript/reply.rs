@@ -127,7 +127,11 @@ fn notice(text: String, fields: &ReplyFields) -> Option<Notice> {
     if fields.is_error {
         return Some(Notice::Error { text, stream_was_cut: fields.was_cut });
     }
-    (!matches!(text.as_str(), "" | "No response requested." | "(no content)")).then_some(Notice::PartialText(text))
+    match text.as_str() {
+        "" | "(no content)" => None,
+        "No response requested." => Some(Notice::Resumed),
+        _ => Some(Notice::PartialText(text)),
+    }
 }
 
 pub fn meter(usage: Json, has_stopped: bool, labels: &mut Labels) -> Meter {
@@ -178,5 +182,6 @@ fn mentioned_agent_id(text: &str) -> Option<Label> {
     let trailer = text.len().saturating_sub(TRAILER_BYTES);
     let start = trailer + MARK.find_iter(&text.as_bytes()[trailer..]).last()? + MARK.needle().len();
     let id = text[start..].split(|c: char| !c.is_ascii_alphanumeric() && !matches!(c, '-' | '_')).next()?;
-    (!id.is_empty()).then(|| id.into())
+    // An answer about code may well say `agentId: string`.
+    id.contains(|c: char| c.is_ascii_digit()).then(|| id.into())
 }

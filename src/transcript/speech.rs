@@ -18,37 +18,15 @@ pub struct Marks<'a> {
 /// Context that the editor or the client puts around what was typed.
 const WRAPPERS: [&str; 5] =
     ["system-reminder", "ide_opened_file", "ide_selection", "ide_diagnostics", "fork-boilerplate"];
+const INTERRUPT: &str = "[Request interrupted by user";
 const NOTIFICATIONS: [&str; 3] = ["<task-notification", "<agent-notification", "<bash-notification"];
 const AGENT_MESSAGES: [&str; 4] =
     ["<teammate-message", "<agent-message", "<cross-session-message", "Another Claude session sent a message:\n<"];
 const SILENT: [&str; 4] = ["<local-command-caveat>", "<bash-stdout>", "<bash-stderr>", "<user-memory-input>"];
 /// Commands that the model never answers, even if a response happens to come next.
-const LOCAL_COMMANDS: [&str; 24] = [
-    "/add-dir",
-    "/branch",
-    "/btw",
-    "/cd",
-    "/clear",
-    "/compact",
-    "/config",
-    "/context",
-    "/cost",
-    "/effort",
-    "/exit",
-    "/export",
-    "/fast",
-    "/help",
-    "/login",
-    "/logout",
-    "/mcp",
-    "/model",
-    "/permissions",
-    "/recap",
-    "/rename",
-    "/resume",
-    "/status",
-    "/usage",
-];
+const LOCAL_COMMANDS: &str = "add-dir agents bashes branch btw cd clear color compact config context copy cost diff \
+    doctor effort exit export fast feedback help hooks ide keybindings login logout mcp memory model output-style \
+    permissions plugin recap release-notes rename resume rewind sandbox skills stats status tasks theme todos usage vim";
 
 pub fn classify(blocks: &[Cow<str>], marks: &Marks) -> Speech {
     if marks.is_compact_summary {
@@ -64,8 +42,15 @@ pub fn classify(blocks: &[Cow<str>], marks: &Marks) -> Speech {
     };
     let text = || kept.join("\n");
     let starts_with = |prefixes: &[&str]| prefixes.iter().any(|prefix| start.starts_with(prefix));
-    if start.starts_with("[Request interrupted by user") {
-        return Speech::Interrupt;
+    if start.starts_with(INTERRUPT) {
+        let rest: Vec<_> = kept
+            .iter()
+            .filter(|block| !block.trim_start().starts_with(INTERRUPT))
+            .map(|block| Cow::from(*block))
+            .collect();
+        return Some(classify(&rest, marks))
+            .filter(|rest| matches!(rest, Speech::Prompt(..)))
+            .unwrap_or(Speech::Interrupt);
     }
     match marks.origin {
         Some("task-notification") => return Speech::Prompt(text(), Origin::Notification),
@@ -114,12 +99,14 @@ pub fn command(text: &str) -> Option<Speech> {
         return None;
     }
     let name = element(text, "command-name").or(element(text, "command-message"))?;
-    let name = format!("/{}", name.trim_start_matches('/'));
-    if LOCAL_COMMANDS.contains(&name.as_str()) {
+    let name = name.trim_start_matches('/');
+    let is_built_in = LOCAL_COMMANDS.split(' ').any(|local| local == name);
+    // A user's own command may have the name of a built-in one.
+    if is_built_in && !is_for_model {
         return Some(Speech::Silent);
     }
-    let typed = format!("{name} {}", element(text, "command-args").unwrap_or_default()).trim_end().to_owned();
-    Some(if is_for_model { Speech::Prompt(typed, Origin::Human) } else { Speech::Command(typed) })
+    let typed = format!("/{name} {}", element(text, "command-args").unwrap_or_default()).trim_end().to_owned();
+    Some(if is_for_model && !is_built_in { Speech::Prompt(typed, Origin::Human) } else { Speech::Command(typed) })
 }
 
 fn element<'a>(text: &'a str, tag: &str) -> Option<&'a str> {

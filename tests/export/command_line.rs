@@ -137,8 +137,45 @@ fn names_stay_text_in_the_summary_and_quiet_prints_none() {
     case.lake = case.lake.with_file_name("it's [here]");
     case.write(&[Thread::new("s").chat("a").with(json!({ "message": { "model": "\u{1b}[2Jx" } }))]);
     let summary = String::from_utf8(case.command().output().unwrap().stdout).unwrap();
-    assert!(summary.contains(r"Unpriced  \u{1b}[2Jx (1)") && summary.contains("it''s [[]here]/usage/"), "{summary}");
+    assert!(
+        summary.contains(r"Unpriced  \u{1b}[2Jx (1 call)") && summary.contains("it''s [[]here]/usage/"),
+        "{summary}"
+    );
     fs::remove_dir_all(&case.lake).unwrap();
     let output = case.command().arg("--quiet").output().unwrap();
     assert_eq!((output.stdout.len(), output.stderr.len()), (0, 0));
+}
+
+#[test]
+fn a_filter_that_moves_on_reads_nothing_again_and_one_that_takes_nothing_warns() {
+    let case = Case::new();
+    let output = case
+        .write(&[Thread::new("s").chat("a")])
+        .command()
+        .args(["--since", "2026-04-01", "--quiet"])
+        .output()
+        .unwrap();
+    assert!(stderr(&output).contains("no turn passes the filters"));
+    for flags in [["--since", "2026-04-02"], ["--until", "2026-03-01"], ["--project", "zebra"]] {
+        assert_eq!(case.export_with(&flags)["files"]["read"], 0);
+    }
+    assert_eq!(case.export_with(&["--project", "atlas"])["tables"]["turns"]["added"], 1);
+}
+
+#[test]
+fn a_session_that_is_named_outright_brings_its_subagents() {
+    let mut main = Thread::new("s");
+    let mut case = Case::new();
+    case.write(&[&main.chat("a").clone(), main.agent("a1").chat("x"), Thread::new("other").chat("b")]);
+    case.root = case.root.join(main.path());
+    case.export();
+    assert_eq!(case.select("turns", "prompt"), json!(["ask a", "ask x"]));
+}
+
+#[test]
+fn a_folder_with_tools_of_its_own_is_not_made_a_lake() {
+    let case = Case::new();
+    case.put("../lake/tools/build.sh", "make");
+    assert!(case.refusal(&[], 1).contains("build.sh"));
+    assert!(case.table_files().is_empty());
 }

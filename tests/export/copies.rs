@@ -16,7 +16,7 @@ fn original() -> Thread {
     thread
 }
 
-/// Every way in which a client marks a copy, or fails to. The last cannot be told from its original.
+/// Every way in which a client marks a copy, or fails to. The last bears no sign at all.
 fn forks(name: &str) -> Vec<Thread> {
     let original = original();
     type Change<'a> = &'a dyn Fn(&Value, &str) -> Value;
@@ -48,7 +48,7 @@ fn assert_counted_once(case: &Case, fork: &Thread) {
 #[test]
 fn an_original_replaces_a_copy_that_came_first() {
     // Two names, so that no order of session ids can be what decides.
-    for fork in ["fork", "another"].into_iter().flat_map(|name| forks(name).into_iter().take(5)) {
+    for fork in ["fork", "another"].into_iter().flat_map(forks) {
         let case = Case::of(&[&fork]);
         assert_eq!(case.rows("usage").len(), 4);
         case.write(&[&original()]).export();
@@ -120,5 +120,51 @@ fn a_fork_has_no_reported_cost_if_that_includes_its_parent() {
     assert_eq!(
         Case::of(&[&original(), &forks[0], &forks[1]]).select("sessions", "reported_cost_usd"),
         json!([null, null, 2.5])
+    );
+}
+
+#[test]
+fn an_unmarked_fork_takes_nothing_from_an_original_that_moves_or_goes_on() {
+    for fork in ["fork", "another"].map(|name| forks(name).remove(5)) {
+        let mut original = original();
+        let case = Case::of(&[&original]);
+        let ids = case.select("turns", "turn_id");
+        case.write(&[&fork]).export();
+        original.second = fork.second + 60;
+        case.remove(&original).put(format!("moved/{}", original.path()), original.chat("d").bytes()).export();
+        assert_eq!(case.select("turns", "turn_id").as_array().unwrap()[..2], ids.as_array().unwrap()[..]);
+        case.assert_equals_a_fresh_run();
+    }
+}
+
+#[test]
+fn a_session_sent_to_the_background_mid_turn_gets_its_answer_and_no_prompt_twice() {
+    let mut original = original();
+    original.lines.truncate(3);
+    original.line("attachment", json!({ "attachment": { "type": "queued_command", "prompt": "use staging" } }));
+    for renews_session in [false, true] {
+        let mut fork = original.fork("fork", |line, fork| {
+            patch(line, &if renews_session { json!({ "sessionId": fork }) } else { json!({}) })
+        });
+        let case = Case::of(&[&original, fork.reply("end", text("Finished."))]);
+        let mut turns = case.rows("turns");
+        turns.sort_by_key(|turn| turn["session_id"] == fork.session);
+        let found: Value = turns
+            .iter()
+            .map(|turn| json!([turn["prompt"], turn["queued_prompts"], turn["response"], turn["input_tokens"]]))
+            .collect();
+        assert_eq!(found, json!([["ask a", ["use staging"], null, 10], [null, [], "Finished.", 10]]));
+    }
+}
+
+#[test]
+fn a_replay_that_alters_its_message_is_still_a_replay() {
+    let mut thread = Thread::new("s");
+    thread.chat("a").with(json!({ "requestId": null })).chat("b");
+    let replay = thread.lines[1].clone();
+    thread.bare(replay).with(json!({ "message": { "content": [text("answer a, abridged")] } }));
+    assert_eq!(
+        Case::of(&[&thread]).select("turns", "response input_tokens"),
+        json!([["answer a", 10], ["answer b", 10]])
     );
 }

@@ -21,7 +21,7 @@ fn other_settings_are_refused_even_when_only_the_tables_are_left() {
         for flag in ["--no-content", "--no-redact", "--no-subagents"] {
             assert!(case.refusal(&[flag], 1).contains(&format!("was written without {flag}")));
         }
-        assert!(case.refusal(&["--writer", "other"], 1).contains("with --writer"));
+        assert!(case.refusal(&["--writer", "other"], 1).contains("under the writer id"));
         assert_eq!(case.table_files(), before);
         _ = fs::remove_file(case.lake.join("lake.json"));
         fs::remove_dir_all(case.lake.join("_state")).unwrap();

@@ -62,7 +62,7 @@ fn users_patterns_are_applied_and_not_stored() {
     let case = saying("ORCHID-41");
     case.put("patterns", "\u{FEFF}# ours\r\n\r\nORCHID-41\r\n");
     case.export_with(&["--redact-file", "projects/patterns", "--redact-pattern", "atlas"]);
-    assert_eq!([places(&case, "ORCHID"), places(&case, "/work/atlas")], [[""; 0]; 2]);
+    assert_eq!([places(&case, "ORCHID"), places(&case, "atlas")], [[""; 0]; 2]);
     assert!(case.refusal(&["--redact-pattern", "atlas"], 1).contains("other redaction patterns"));
     assert!(case.refusal(&["--redact-pattern", "("], 2).contains("unclosed group"));
 }

@@ -142,3 +142,36 @@ fn a_session_has_its_first_folder_its_last_branch_and_its_best_title() {
     let expected = json!([["/work/atlas", "tiles", "Mine", 0.5], ["/work/atlas", "main", "This one", null]]);
     assert_eq!(Case::of(&[&thread, &old]).select("sessions", "project git_branch title reported_cost_usd"), expected);
 }
+
+#[test]
+fn a_command_after_a_killed_turn_opens_its_own_and_a_stale_one_opens_none() {
+    let mut thread = Thread::new("s");
+    thread.user("build").reply("a", call("toolu_1", "Bash", json!({}))).second += 30;
+    thread.result("toolu_1", "interrupted").with(json!({ "toolCallEnded": "end_unknown" }));
+    thread.command("/goal", "pass").reply("b", call("toolu_2", "Bash", json!({}))).result("toolu_2", "ok").second +=
+        7200;
+    thread
+        .user("<command-message>status</command-message><command-name>/status</command-name>")
+        .reply("c", text("Up."));
+    thread.command("/compact", "").user("[Request interrupted by user]").user("<bash-input>ls</bash-input>").second +=
+        3600;
+    thread.user("Scheduled check").with(json!({ "isMeta": true })).reply("d", text("Still up."));
+    let case = Case::of(&[&thread]);
+    let expected = json!([["build", "incomplete", 1], ["/goal pass", "incomplete", 1], ["/status", "complete", 2]]);
+    assert_eq!(case.select("turns", "prompt status generation_count"), expected);
+    assert_eq!(case.select("tools", "duration_ms"), json!([null, 1000]));
+}
+
+#[test]
+fn typed_text_that_shares_a_line_is_kept() {
+    let result =
+        |id: &str, remark: &str| json!([{ "type": "tool_result", "tool_use_id": id, "content": "ok" }, text(remark)]);
+    let mut thread = Thread::new("s");
+    thread.user("go").reply("a", call("toolu_1", "Edit", json!({}))).user(result("toolu_1", "and rename it"));
+    thread.reply("b", call("toolu_2", "ToolSearch", json!({}))).user(result("toolu_2", "Tool loaded."));
+    thread.user(json!([text("[Request interrupted by user]"), text("start over")]));
+    assert_eq!(
+        Case::of(&[&thread]).select("turns", "prompt queued_prompts"),
+        json!([["go", ["and rename it"]], ["start over", []]])
+    );
+}

@@ -138,3 +138,29 @@ fn a_bad_price_file_is_named_with_its_fault() {
         assert!(message.contains("prices.toml") && message.contains(fault), "{message}");
     }
 }
+
+#[test]
+fn a_gateway_response_counts_once_around_a_result_and_with_corrected_input() {
+    let gateway = json!({ "message": { "id": "chatcmpl-8f3a61c09d2b47e5a1", "stop_reason": null } });
+    let mut thread = Thread::new("s");
+    thread.user("go").reply("a", call("call_1", "Bash", json!({}))).with(gateway.clone()).result("call_1", "ok");
+    thread.reply("a", text("And then.")).with(gateway.clone()).with(json!({ "requestId": null }));
+    thread.reply("a", call("call_2", "Bash", json!({}))).with(gateway).usage(json!({ "input_tokens": 14 }));
+    assert_eq!(Case::of(&[&thread]).select("usage", "input_tokens"), json!([14]));
+}
+
+#[test]
+fn a_price_entry_keeps_what_it_leaves_out_and_a_gap_is_named() {
+    let mut thread = Thread::new("s");
+    thread.chat("a").usage(json!({ "cache_read_input_tokens": 100 }));
+    thread
+        .chat("b")
+        .usage(json!({ "cache_read_input_tokens": 100 }))
+        .with(json!({ "message": { "model": "house-7" } }));
+    let case = Case::new();
+    case.write(&[&thread])
+        .put("prices.toml", "house-7 = { input = 1, output = 1 }\nclaude-sonnet-4-6 = { input = 1, output = 1 }");
+    let output = case.command().args(["--prices", "projects/prices.toml"]).output().unwrap();
+    assert!(String::from_utf8(output.stdout).unwrap().contains("house-7 (1 call; it has no cache_read"));
+    assert_eq!(microdollars(&case, "usage"), json!([45, null]));
+}

@@ -103,7 +103,7 @@ impl Author {
     }
 
     fn fork(&mut self, original: &Thread, name: &str) -> Thread {
-        let style = self.rng.u8(..5);
+        let style = self.rng.u8(..6).saturating_sub(1);
         let mut original = original.clone();
         original.lines.truncate(self.rng.usize(1..=original.lines.len()));
         original.lines.retain(|line| line["uuid"].is_string() && line["isSidechain"] == false);

@@ -10,21 +10,21 @@ use super::Table;
 use super::lane::BATCH_BYTES;
 use crate::lake::part::{Encoded, Part, PartWriter};
 use crate::lake::spill::{Key, Link, SpillReader};
-use crate::model::{Gone, Row};
+use crate::model::{Row, Sessions};
 
 /// Brings a row up to date with the rest of the lake, and returns whether it stays.
 pub type Revise<'a, R> = &'a (dyn Fn(&mut R) -> bool + Sync);
 
 struct Round<'a, R> {
     waiting: HashMap<Key, Link>,
-    gone: &'a dyn Gone,
+    sessions: &'a dyn Sessions,
     revise: Revise<'a, R>,
     revises_all: bool,
 }
 
 impl<R: Row> Table<'_, R> {
     /// Revises every row that was sighted or touched, or with `revises_all` every stored one too.
-    pub fn settle(&self, gone: &dyn Gone, revise: Revise<R>, mut revises_all: bool) -> Result<()> {
+    pub fn settle(&self, sessions: &dyn Sessions, revise: Revise<R>, mut revises_all: bool) -> Result<()> {
         revises_all &= self.stored_rows > 0;
         // A sighting that proves to need another key waits for one more round.
         loop {
@@ -33,7 +33,7 @@ impl<R: Row> Table<'_, R> {
             if waiting.is_empty() && !revises_all {
                 return self.files.ensure_one();
             }
-            let mut round = Round { waiting, gone, revise, revises_all: std::mem::take(&mut revises_all) };
+            let mut round = Round { waiting, sessions, revise, revises_all: std::mem::take(&mut revises_all) };
             let found: Vec<Vec<Key>> =
                 self.files.parts().par_iter().map(|part| self.revise_part(part, &round)).collect::<Result<_>>()?;
             found.iter().flatten().for_each(|key| _ = round.waiting.remove(key));
@@ -130,7 +130,7 @@ impl<R: Row> Table<'_, R> {
     /// Returns whether the row stays.
     fn fold(&self, row: &mut R, mut link: Link, spill: &mut SpillReader, round: &Round<R>) -> Result<bool> {
         while let Some(sighting) = spill.next(&mut link)? {
-            self.defer(row.absorb(sighting, round.gone).into_iter().collect())?;
+            self.defer(row.absorb(sighting, round.sessions).into_iter().collect())?;
         }
         Ok((round.revise)(row))
     }

@@ -56,9 +56,8 @@ pub fn line_key(message_key: u64, trust: Trust, line: &Line, reply: &Reply) -> u
 pub fn qualifier(trust: Trust, is_reused: bool, line: &Line, reply: &Reply) -> u64 {
     match trust {
         Trust::Provider if !is_reused => 0,
-        Trust::Gateway if !is_reused => {
-            digest_of(&[&reply.content_digest.to_le_bytes(), &prompt_digest(&reply.meter.tokens).to_le_bytes()])
-        }
+        // Not the counts: some copies have them zeroed.
+        Trust::Gateway if !is_reused => reply.content_digest,
         _ => line_mark(line, reply),
     }
 }

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 
 use super::file::File;
 use super::turn::OpenTurn;
-use crate::model::{Generation, Rank, Time, TurnId};
+use crate::model::{Generation, Rank, Time, TurnId, digest};
 use crate::transcript::{Line, Reply};
 pub use identity::Trust;
 use identity::{generation_id, line_key, message_key, prompt_digest, prompts_differ, qualifier};
@@ -48,11 +48,15 @@ impl Responses {
         let prompt = prompt_digest(&reply.meter.tokens);
         let earlier_prompt = file.memory.put_landmark(message, prompt);
         let key = line_key(message, trust, line, reply);
-        if let Some(qualifier) = earlier_prompt.and_then(|_| file.memory.get(key)) {
+        let uuid_key = line.uuid.as_deref().map(|uuid| message ^ digest(uuid));
+        let latest = self.open.iter().rposition(|open| open.message_key == message);
+        // A replay may alter the message. Within a turn, one uuid may be on growing snapshots.
+        let is_current = latest.is_some_and(|index| Some(self.open[index].row.place.turn_id) == turn_id);
+        let replayed = |_| file.memory.get(key).or_else(|| file.memory.get(uuid_key.filter(|_| !is_current)?));
+        if let Some(qualifier) = earlier_prompt.and_then(replayed) {
             let index = self.open.iter().rposition(|open| open.message_key == message && open.qualifier == qualifier);
             return index.map_or(Match::Closed { qualifier }, |index| Match::Open { index, is_replay: true });
         }
-        let latest = self.open.iter().rposition(|open| open.message_key == message);
         let (found, qualifier) = match (latest, earlier_prompt) {
             (Some(index), _)
                 if self.open[index].is_continued_by(reply, turn_id.unwrap_or_default(), self.inputs_seen) =>
@@ -67,7 +71,7 @@ impl Responses {
                 (Match::New { qualifier }, qualifier)
             }
         };
-        file.memory.put(key, qualifier);
+        [key].into_iter().chain(uuid_key).for_each(|key| file.memory.put(key, qualifier));
         found
     }
 
@@ -139,6 +143,6 @@ pub fn begin(line: &Line, reply: &Reply, qualifier: u64, copy_signs: i64, turn: 
         ..Generation::default()
     };
     // What a replay repeats may be in a turn that the selection left out.
-    let is_selected = turn.is_selected && !(is_replay && file.was_filtered);
+    let is_selected = turn.is_selected && !(is_replay && file.left_out.is_some());
     Response::new(row, message_key(line, reply), qualifier, turn.row.project.clone(), is_selected)
 }

@@ -50,18 +50,21 @@ impl Response {
         let has_other_prompt = prompts_differ(prompt_digest(&self.meter.tokens), prompt_digest(&reply.meter.tokens));
         let follows_input = inputs_seen != self.inputs_seen;
         let follows_opener = turn_id != self.row.place.turn_id;
-        if Trust::of(reply.message_id.as_deref()) == Trust::Provider {
+        let trust = Trust::of(reply.message_id.as_deref());
+        if trust == Trust::Provider {
             let had_ended = self.row.stop_reason.as_deref() == Some("end_turn");
             return is_same_request == Some(true)
                 || !(follows_input && has_other_prompt || follows_opener && had_ended);
         }
+        if !follows_input {
+            return is_same_request.unwrap_or(!has_other_prompt);
+        }
         // Results come between the lines of a response only while it is making more calls.
-        let is_another_call = matches!(reply.blocks.first(), Some(Block::Call(_)));
-        let is_sure = is_same_request == Some(true) || reply.stop_reason.as_deref() == Some("tool_use");
-        !(is_same_request == Some(false)
-            || has_other_prompt
-            || follows_opener
-            || follows_input && !is_another_call && !is_sure)
+        let makes_more_calls =
+            matches!(reply.blocks.first(), Some(Block::Call(_))) || reply.stop_reason.as_deref() == Some("tool_use");
+        let is_still_streaming =
+            trust == Trust::Gateway && reply.meter.tokens.prompt_size() > 0 && reply.stop_reason.is_none();
+        !has_other_prompt && !follows_opener && is_same_request.unwrap_or(makes_more_calls || is_still_streaming)
     }
 
     /// Takes in all of a line but its blocks.

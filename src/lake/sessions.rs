@@ -1,0 +1,48 @@
+//! What a run knows about whole sessions, for settling rows that several of them claim.
+
+use std::path::Path;
+use std::sync::OnceLock;
+
+use foldhash::{HashMap, HashSet};
+
+use crate::columnar::record;
+use crate::model::{Label, Sessions, digest};
+use crate::redact::MARK;
+
+record! {
+    pub struct SessionSource {
+        session_id: Label,
+        source_path: Label,
+    }
+}
+
+/// By the digests of their ids.
+#[derive(Default)]
+pub struct KnownSessions {
+    /// Each stored path, and whether it is missing. The disk is asked only when that matters.
+    paths: HashMap<u64, (Label, OnceLock<bool>)>,
+    /// Those of which this run has read a main transcript.
+    pub sighted: HashSet<u64>,
+    pub lookalike_order: HashMap<u64, [i64; 2]>,
+}
+
+impl KnownSessions {
+    pub fn add_stored(&mut self, rows: Vec<SessionSource>) {
+        self.paths.extend(rows.into_iter().map(|row| (digest(&row.session_id), (row.source_path, OnceLock::new()))));
+    }
+}
+
+impl Sessions for KnownSessions {
+    fn has_lost_its_file(&self, session: u64) -> bool {
+        // A path that had to be altered to be stored says nothing.
+        let is_missing = |path: &str| !path.contains(MARK) && !path.contains('\u{FFFD}') && !Path::new(path).exists();
+        self.paths.get(&session).is_some_and(|(path, answer)| *answer.get_or_init(|| is_missing(path)))
+    }
+
+    /// Transcripts expire oldest first, so a session that is gone keeps its rows.
+    fn seniority(&self, session: u64) -> [i64; 3] {
+        let is_there = self.sighted.contains(&session) || !self.has_lost_its_file(session);
+        let [parting, end] = self.lookalike_order.get(&session).copied().unwrap_or_default();
+        [is_there.into(), parting, end]
+    }
+}
