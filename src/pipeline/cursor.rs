@@ -22,9 +22,9 @@ pub struct Cursor {
     /// The end of the last whole line. Damage before it has been reported.
     read_until: u64,
     /// With the fingerprint of all that precedes it.
-    checkpoint: Option<(Checkpoint, u64)>,
+    checkpoint: Option<Box<(Checkpoint, u64)>>,
     /// The cursor does not hold for a run that may want any of this.
-    left_out: Option<LeftOut>,
+    left_out: Option<Box<LeftOut>>,
     pub(super) likeness: Option<u64>,
 }
 
@@ -68,12 +68,12 @@ impl<'a> Plan<'a> {
         }
         let has_grown = source.stamp.len > cursor.stamp.len;
         plan.was_rewritten = !has_grown && cursor.stamp != source.stamp;
-        if let Some((checkpoint, known)) = cursor.checkpoint.as_ref().filter(|_| has_grown) {
+        if let Some((checkpoint, known)) = cursor.checkpoint.as_deref().filter(|_| has_grown) {
             let found = File::open(&source.path).and_then(|mut file| fingerprint(&mut file, checkpoint.offset));
             plan.was_rewritten = found.ok() != Some(*known);
             // Every turn of a subagent takes something from its sidecar.
             if !plan.was_rewritten && cursor.sidecar == source.sidecar {
-                (plan.checkpoint, plan.left_out) = (Some(checkpoint), cursor.left_out.as_ref());
+                (plan.checkpoint, plan.left_out) = (Some(checkpoint), cursor.left_out.as_deref());
             }
         }
         if !plan.was_rewritten {
@@ -101,15 +101,16 @@ impl<'a> Plan<'a> {
 
     /// The cursor after this plan was carried out on `file`.
     pub(super) fn cursor(&self, file: &mut File, outcome: Outcome, read_until: u64) -> Cursor {
-        let with_fingerprint =
-            |checkpoint: Checkpoint| fingerprint(file, checkpoint.offset).ok().map(|found| (checkpoint, found));
+        let with_fingerprint = |checkpoint: Checkpoint| {
+            fingerprint(file, checkpoint.offset).ok().map(|found| Box::new((checkpoint, found)))
+        };
         Cursor {
             root: self.source.root,
             stamp: self.source.stamp,
             sidecar: self.source.sidecar,
             read_until,
             checkpoint: outcome.checkpoint.and_then(with_fingerprint),
-            left_out: LeftOut::join(self.left_out.cloned(), outcome.left_out),
+            left_out: LeftOut::join(self.left_out.cloned(), outcome.left_out).map(Box::new),
             likeness: outcome.likeness,
         }
     }

@@ -33,7 +33,7 @@ pub fn find(text: &[u8], trigger: Range<usize>) -> Option<Range<usize>> {
 /// A value that is the next word, or any string in the rest of the statement: an argument, a
 /// default, or one that a formatter moved to the next line.
 fn nearby(text: &[u8], name_end: usize, secrecy: Secrecy) -> Option<Range<usize>> {
-    let word = skip_spaces(text, name_end);
+    let word = skip_spaces(text, name_end + if text[name_end..].starts_with(b" |") { 2 } else { 0 });
     let word = word..run(text, word, REACH, |byte| byte > b' ' && !b"\"'`\\,;)".contains(&byte));
     if word.start > name_end && is_telling(secrecy, &text[word.clone()]) && !is_expression(&text[word.clone()], false) {
         return Some(word);

@@ -46,7 +46,8 @@ pub enum Secrecy {
     Phrase,
 }
 
-const PASSWORDS: [&str; 8] = ["password", "passwd", "passphrase", "passcode", "pwd", "psk", "dbpass", "requirepass"];
+const PASSWORDS: [&str; 9] =
+    ["storepass", "password", "passwd", "passphrase", "passcode", "pwd", "psk", "dbpass", "requirepass"];
 const CREDENTIALS: [&str; 17] = [
     "secret",
     "apikey",

@@ -101,6 +101,8 @@ fn passwords() {
         "source.setPassword(\"§\");",
         "#define WIFI_PASSWORD \"§\"",
         "ENV DB_PASSWORD §",
+        "| password | § |",
+        "var jwtSecret = []byte(\"§\")",
         "CREATE USER app WITH PASSWORD '§';",
         "CREATE USER app IDENTIFIED BY '§';",
         "mysql -u root -p§ shop",

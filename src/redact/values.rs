@@ -102,6 +102,7 @@ pub fn is_telling(secrecy: Secrecy, value: &[u8]) -> bool {
         !value.iter().any(|byte| b" ({[<".contains(byte)) && !contains(value, "pass") && !contains(value, "secret");
     let is_strong = match secrecy {
         Secrecy::Password => value.len() >= 8 && has_letter_and_digit(value) && (is_mixed || looks_random(value)),
+        Secrecy::Credential if looks_generated(value) => true,
         Secrecy::Credential | Secrecy::Possible => {
             value.len() >= 20 && (looks_generated(value) || secrecy == Secrecy::Credential && looks_random(value))
         }

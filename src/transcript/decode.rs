@@ -105,7 +105,7 @@ impl Decoder {
             }
         }
         let body = self.body(record, &fields);
-        if self.has_time && matches!(body, Body::Other) && !fields.is_sidechain {
+        if (self.has_time || !fields.timestamp.exists()) && matches!(body, Body::Other) && !fields.is_sidechain {
             return None;
         }
         let at = fields.timestamp.time();
