@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::SourceRead;
 use crate::model::digest_of;
 use crate::scan::{Scan, Source, SourceKey, Stamp};
-use crate::session::{Checkpoint, LeftOut, Outcome, Selection};
+use crate::session::{Checkpoint, LeftOut, Likeness, Outcome, Selection};
 
 /// How much a fingerprint takes from each end of what it covers.
 const FINGERPRINT_BYTES: u64 = 2048;
@@ -25,7 +25,7 @@ pub struct Cursor {
     checkpoint: Option<Box<(Checkpoint, u64)>>,
     /// The cursor does not hold for a run that may want any of this.
     left_out: Option<Box<LeftOut>>,
-    pub(super) likeness: Option<u64>,
+    pub(super) likeness: Option<Likeness>,
 }
 
 #[derive(Default, Serialize, Deserialize)]

@@ -13,13 +13,13 @@ pub fn plan<'a>(sources: &'a [Source], known: &Cursors, report: &mut Report) -> 
     let (mut alike, mut changed) = (Vec::new(), HashSet::default());
     for source in sources {
         let (before, now) = (known.get(source), report.read.get(&source.key).map(|read| &read.cursor));
-        changed.extend(now.into_iter().chain(now.and(before)).filter_map(|cursor| cursor.likeness));
+        changed.extend(now.and_then(|cursor| cursor.likeness).map(|likeness| likeness.root));
         alike.extend(now.or(before).and_then(|cursor| Some((cursor.likeness?, source, cursor))));
     }
+    alike.retain(|(likeness, ..)| likeness.unmarked_birth.is_some() && changed.contains(&likeness.root));
     alike.sort_by_key(|(likeness, ..)| *likeness);
     let mut plans = Vec::new();
-    for family in alike.chunk_by(|a, b| a.0 == b.0).filter(|family| family.len() > 1 && changed.contains(&family[0].0))
-    {
+    for family in alike.chunk_by(|a, b| a.0 == b.0).filter(|family| family.len() > 1) {
         let sessions: HashSet<u64> =
             family.iter().filter_map(|(_, source, _)| source.identity().session_id.as_deref().map(digest)).collect();
         if sessions.len() > 1 {

@@ -20,7 +20,7 @@ use std::mem;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Label, Rows, digest};
+use crate::model::{Label, Rows, Time, digest};
 use crate::scan::{Identity, Role};
 use crate::transcript::{Body, Line, Sidecar};
 use facts::SessionFacts;
@@ -54,12 +54,20 @@ pub struct Preamble<'a> {
     pub was_rewritten: bool,
 }
 
+/// How a main transcript starts. Equal for a session and a fork that bears no sign of being one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Likeness {
+    /// The digest of the uuid of its first conversation line.
+    pub root: u64,
+    /// `None` if any line says that it is a copy.
+    pub unmarked_birth: Option<Time>,
+}
+
 pub struct Outcome {
     pub checkpoint: Option<Checkpoint>,
     pub left_out: Option<LeftOut>,
     pub turns_left_out: u64,
-    /// Equal for a session and a fork that bears no sign of being one.
-    pub likeness: Option<u64>,
+    pub likeness: Option<Likeness>,
     /// Tool results whose call is not in the file.
     pub orphan_results: u64,
 }
@@ -124,9 +132,9 @@ impl<'a> Assembler<'a> {
         }
         let rows = self.take_rows()?;
         let File { memory, left_out, turns_left_out, orphan_results, clock, identity, .. } = self.file;
-        let is_unmarked = identity.role == Role::Main && clock.copied_until.is_none();
-        let likeness =
-            clock.root.zip(clock.born_at).filter(|_| is_unmarked).map(|(root, born_at)| root ^ born_at.0 as u64);
+        let unmarked_birth = clock.born_at.filter(|_| clock.copied_until.is_none());
+        let is_main = matches!(identity.role, Role::Main | Role::Companion);
+        let likeness = clock.root.filter(|_| is_main).map(|root| Likeness { root, unmarked_birth });
         let checkpoint =
             self.checkpoint.map(|(checkpoint, count)| Checkpoint { earlier: memory.first(count), ..checkpoint });
         Ok((rows, Outcome { checkpoint, left_out, turns_left_out, likeness, orphan_results }))
