@@ -105,20 +105,19 @@ impl<'a> Update<'a> {
         Ok(Self { sessions, turns, generations, tools, usage, roster, known, loose_calls })
     }
 
-    pub fn add(&self, Rows { sessions, turns, generations, mut tools, mut usage }: Rows) -> Result<()> {
+    pub fn add(&self, Rows { sessions, turns, generations, tools, usage }: Rows) -> Result<()> {
         turns.iter().map(TurnHead::from).for_each(|head| self.roster.lock().add(head));
         for session in sessions.iter().filter(|session| session.clues.source_kind == SessionClues::OWN_FILE) {
             self.known.lock().sighted.insert(digest(&session.session_id));
         }
         self.sessions.defer(sessions)?;
         self.turns.defer(turns)?;
-        self.usage.defer(usage.extract_if(.., |row| row.generation_id.is_none()).collect())?;
-        self.usage.add(usage)?;
-        self.generations.add(generations)?;
+        // What says that it is a copy leaves the place in the file to its original.
+        self.generations.add(generations, |row| row.claim.rank.is_marked())?;
+        self.usage.add(usage, |row| row.claim.rank.is_marked() || row.generation_id.is_none())?;
         // A call and its result may come apart. Joined before they are written, they cannot swell a row group.
-        let is_half = |tool: &mut Tool| tool.is_error.is_none() || tool.input.is_none() && tool.output.is_some();
-        self.tools.defer(tools.extract_if(.., is_half).collect())?;
-        self.tools.add(tools)
+        let is_half = |row: &Tool| row.is_error.is_none() || row.input.is_none() && row.output.is_some();
+        self.tools.add(tools, |row| row.claim.rank.is_marked() || is_half(row))
     }
 
     /// Stages the changed files. Each step needs the one before: who owns a row decides what its

@@ -37,6 +37,10 @@ impl Rank {
     /// A turn with no response, whose other signs are not known yet.
     pub const UNANSWERED: i64 = 8;
 
+    pub fn is_marked(self) -> bool {
+        self.copy_signs & (Self::MARKED | Self::REPLAYED) != 0
+    }
+
     pub fn order(self) -> (i64, i64, i64) {
         (self.copy_signs, Time::or_last(self.first_line_at), Time::or_last(self.file_born_at))
     }

@@ -47,8 +47,14 @@ static TRIGGERS: LazyLock<[Triggers; 2]> = LazyLock::new(|| {
     [false, true].map(|is_short| {
         let all =
             families.into_iter().flat_map(|(literals, rule)| literals.iter().map(move |literal| (*literal, rule)));
-        let (literals, rules): (Vec<&str>, _) = all.filter(|(literal, _)| (literal.len() < 4) == is_short).unzip();
-        debug_assert!(literals.len() <= 64);
+        let mut all: Vec<_> = all.filter(|(literal, _)| (literal.len() < 4) == is_short).collect();
+        debug_assert!(all.len() <= 64);
+        if !is_short {
+            // The search deals literals out to 16 buckets, and has fewer false alarms if alike ones share a bucket.
+            all.sort_by_key(|(literal, _)| [3, 2, 1, 0].map(|index| literal.as_bytes()[index]));
+            all = (0..64).map(|index| all[(index % 16 * 4 + index / 16) * all.len() / 64]).collect();
+        }
+        let (literals, rules): (Vec<&str>, _) = all.into_iter().unzip();
         let finder =
             AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(literals).expect("a few literals");
         Triggers { finder, rules }

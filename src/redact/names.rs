@@ -1,5 +1,9 @@
 //! Which names of variables, fields and flags hold secrets.
 
+use std::sync::LazyLock;
+
+use regex::bytes::Regex;
+
 /// Pieces that such names contain, without the first letter where that covers two spellings.
 pub const TRIGGERS: [&str; 25] = [
     "pass",
@@ -79,11 +83,20 @@ pub fn is_name_byte(byte: u8) -> bool {
 }
 
 pub fn secrecy(name: &[u8]) -> Option<Secrecy> {
+    // Most triggers are in words such as "passed", "author" and "keyboard".
+    static MAY_BE: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern = r"(?-u)(?i:pass([^a-z]|$|w|p|c)|pwd|psk|secret|token([^s]|$)|[a-z].?key|auth([^a-z]|$|oriz)|credential|cookie|signature|mnemonic)|KEY|PAT";
+        Regex::new(pattern).expect("a valid pattern")
+    });
+    if !MAY_BE.is_match(name) {
+        return None;
+    }
     let flat: String = name
         .iter()
         .filter(|byte| byte.is_ascii_alphabetic())
         .map(|byte| char::from(byte.to_ascii_lowercase()))
         .collect();
+
     let ends_with = |endings: &[&str]| endings.iter().any(|ending| flat.ends_with(ending));
     let is_constant = !name.iter().any(u8::is_ascii_lowercase);
     let last_word = |word: &str| {

@@ -77,7 +77,7 @@ pub struct Decoder {
     labels: Labels,
     context: Arc<Context>,
     /// Whether a line of this chunk had a time. The first one may date the file, whatever it is.
-    has_time: bool,
+    pub has_time: bool,
     pub notes: Notes,
 }
 
@@ -90,10 +90,6 @@ impl Decoder {
             has_time: false,
             notes: Notes::default(),
         }
-    }
-
-    pub fn start_chunk(&mut self) {
-        self.has_time = false;
     }
 
     /// `None` for bookkeeping, which most lines are.

@@ -12,6 +12,7 @@ mod parser;
 mod reply;
 mod salvage;
 mod sidecar;
+mod skim;
 mod speech;
 
 pub use chunks::{CHUNK_BYTES, Chunk, Chunks};

@@ -1,12 +1,11 @@
 //! Parses the lines of a chunk, and gives the ones that fail a second chance.
 
 use memchr::memchr;
-use simd_json::tape::Value;
 use simd_json::{Buffers, ErrorType, INPUT_PADDING, Tape};
 
 use super::content::Json;
 use super::decode::Decoder;
-use super::{CHUNK_BYTES, Chunk, Damage, Line, MAX_DEPTH, MAX_LINE_BYTES, Notes, salvage};
+use super::{CHUNK_BYTES, Chunk, Damage, Line, MAX_DEPTH, MAX_LINE_BYTES, Notes, salvage, skim};
 
 const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
@@ -39,12 +38,12 @@ impl Parser {
     pub fn parse(&mut self, chunk: &Chunk) -> Parsed {
         let mut parsed = Parsed::default();
         let mut start = 0;
-        self.decoder.start_chunk();
+        self.decoder.has_time = false;
         while start < chunk.bytes.len() {
             let newline = memchr(b'\n', &chunk.bytes[start..]).map(|length| start + length);
             let end = newline.unwrap_or(chunk.bytes.len());
             let (offset, index, first) = (chunk.offset + start as u64, parsed.line_count, parsed.lines.len());
-            match self.physical_line(&chunk.bytes[start..end], &mut parsed.lines) {
+            match self.physical_line(&chunk.bytes[start..end], newline.is_some(), &mut parsed.lines) {
                 Ok(()) => {}
                 Err(_) if newline.is_none() && end - start <= MAX_LINE_BYTES => {
                     self.decoder.notes.unfinished_lines += 1
@@ -67,7 +66,7 @@ impl Parser {
         parsed
     }
 
-    fn physical_line(&mut self, bytes: &[u8], lines: &mut Vec<Line>) -> Result<(), &'static str> {
+    fn physical_line(&mut self, bytes: &[u8], is_finished: bool, lines: &mut Vec<Line>) -> Result<(), &'static str> {
         if bytes.len() > MAX_LINE_BYTES {
             return Err("longer than the limit of 128 MiB");
         }
@@ -76,7 +75,14 @@ impl Parser {
             return Ok(());
         }
         self.decoder.notes.lines += 1;
-        match self.record(bytes, false) {
+        if is_finished && self.decoder.has_time && skim::is_bookkeeping(bytes) {
+            return Ok(());
+        }
+        let shortened = is_finished.then(|| skim::result_copy(bytes)).flatten().and_then(|copy| {
+            let is_own_field = |record: Json| record.get("toolUseResult").is_true() && record.get("uuid").exists();
+            self.record(&[&bytes[..copy.start], b"true", &bytes[copy.end..]], &is_own_field).ok()
+        });
+        match shortened.map_or_else(|| self.record(&[bytes], &|_| true), Ok) {
             Ok(line) => {
                 lines.extend(line);
                 Ok(())
@@ -92,7 +98,9 @@ impl Parser {
         let (objects, mut is_whole) = salvage::whole_objects(&mended);
         let mut has_records = false;
         for object in objects {
-            let record = self.record(object.text.as_bytes(), object.follows_tear);
+            // After a tear, an object may be a piece of the torn record. Only records name a session.
+            let is_record = |record: Json| !object.follows_tear || record.get("sessionId").exists();
+            let record = self.record(&[object.text.as_bytes()], &is_record);
             is_whole &= record.is_ok();
             has_records |= record.is_ok();
             lines.extend(record.ok().flatten());
@@ -108,17 +116,18 @@ impl Parser {
         }
     }
 
-    /// `None` for a record that nothing needs.
-    fn record(&mut self, bytes: &[u8], follows_tear: bool) -> Result<Option<Line>, Refusal> {
+    /// Parses the pieces as one text. `None` for a record that nothing needs.
+    fn record(&mut self, pieces: &[&[u8]], is_record: &dyn Fn(Json) -> bool) -> Result<Option<Line>, Refusal> {
         self.scratch.clear();
-        self.scratch.reserve(bytes.len() + INPUT_PADDING);
-        self.scratch.extend_from_slice(bytes);
+        let length: usize = pieces.iter().map(|piece| piece.len()).sum();
+        self.scratch.reserve(length + INPUT_PADDING);
+        pieces.iter().for_each(|piece| self.scratch.extend_from_slice(piece));
         self.scratch.extend_from_slice(&[0; INPUT_PADDING]);
         let mut tape = self.tape.take().unwrap_or_else(Tape::null).reset();
-        // After a tear, an object may be a piece of the torn record. Only records name a session.
-        let is_record = |value: Value| value.is_object() && (!follows_tear || value.contains_key("sessionId"));
-        let line = match simd_json::fill_tape_padded(&mut self.scratch, bytes.len(), &mut self.buffers, &mut tape) {
-            Ok(()) if is_record(tape.as_value()) => Ok(self.decoder.line(Json(tape.as_value()))),
+        let line = match simd_json::fill_tape_padded(&mut self.scratch, length, &mut self.buffers, &mut tape) {
+            Ok(()) if tape.as_value().is_object() && is_record(Json(tape.as_value())) => {
+                Ok(self.decoder.line(Json(tape.as_value())))
+            }
             Err(error) if *error.error() == ErrorType::DepthLimitExceeded => Err(Refusal::TooDeep),
             _ => Err(Refusal::NotARecord),
         };

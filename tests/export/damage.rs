@@ -144,3 +144,50 @@ fn one_bad_file_never_stops_the_others() {
         assert_all_chats(&case);
     }
 }
+
+#[test]
+fn skipping_the_bulk_of_a_line_hides_no_record_and_no_link() {
+    // In the key order that Claude Code writes, which is what the parser looks for.
+    let (mut thread, bulk) = (Thread::new("s"), "x".repeat(1100));
+    let envelope = format!(r#""parentUuid":null,"sessionId":"{}""#, thread.session);
+    let result = |id: &str, copy: &str| {
+        let message = json!({ "content": [{ "type": "tool_result", "tool_use_id": id, "content": "ok" }] });
+        format!(
+            r#"{{{envelope},"type":"user","message":{message},"uuid":"{id}","timestamp":"2026-03-02T10:01:00Z","toolUseResult":{copy}}}"#
+        )
+    };
+    let bulky = [
+        format!(r#"{{{envelope},"type":"progress","data":{{"type":"bash_progress","output":"{bulk}"}}}}"#),
+        format!(
+            r#"{{"parentUuid":null,"attachment":{{"type":"file","text":"{bulk}"}},"type":"attachment","sessionId":"s"}}"#
+        ),
+        result("toolu_0", &format!(r#"{{"stdout":"{bulk}"}}"#)),
+    ];
+    let input =
+        json!({ "a": 1, "toolUseResult": bulk, "z": 1 }).to_string().replace(r#""z""#, r#""sourceToolAssistantUUID""#);
+    thread
+        .user("go")
+        .reply("a", call("toolu_1", "Task", json!("INPUT")))
+        .reply("a", call("toolu_2", "Bash", json!({})));
+    let mut content = String::from_utf8(thread.bytes()).unwrap().replace(r#""INPUT""#, &input);
+    content += &format!("{}\n", result("toolu_1", &format!(r#"{{"text":"{bulk}","agentId":"a1"}}"#)));
+    content += &format!("{}\n", result("toolu_2", &format!(r#"{{"stdout":"{bulk}"}}"#)));
+    let mut prompts = 0;
+    for torn in bulky.iter().flat_map(|line| (1..line.len()).step_by(7).map(|cut| &line[..cut])) {
+        prompts += 1;
+        content +=
+            &format!(r#"{torn}{{{envelope},"type":"user","uuid":"p{prompts}","message":{{"content":"saved"}}}}"#);
+        content += "\n";
+    }
+    let case = Case::new();
+    let summary = case
+        .write(&[thread.agent("a1").chat("x")])
+        .put(thread.path(), content + &bulky[..2].join("\n") + "\n")
+        .export();
+    assert_eq!(summary["read"]["damaged_lines"], prompts);
+    assert_eq!(case.rows("turns").iter().filter(|turn| turn["prompt"] == "saved").count(), prompts);
+    assert_eq!(
+        case.select("tools", "input output _spawned_agent_id"),
+        json!([[input, "ok", "a1"], ["{}", "ok", null]])
+    );
+}

@@ -78,13 +78,13 @@ impl<'a, R: Row> Table<'a, R> {
         Ok(table)
     }
 
-    /// Takes sightings that are complete as they are.
-    pub fn add(&self, mut rows: Vec<R>) -> Result<()> {
+    /// Takes sightings. Those that `must_wait` are revised by [`Self::settle`] before they are written.
+    pub fn add(&self, mut rows: Vec<R>, must_wait: impl Fn(&R) -> bool) -> Result<()> {
         let Some(keys) = self.keys.as_ref().filter(|_| !rows.is_empty()) else { return self.defer(rows) };
         let mut keys = keys.lock();
-        let known = rows.extract_if(.., |row| !keys.insert(Key::of(&row.key()).short())).collect();
+        let waiting = rows.extract_if(.., |row| must_wait(row) || !keys.insert(Key::of(&row.key()).short())).collect();
         drop(keys);
-        self.defer(known)?;
+        self.defer(waiting)?;
         self.append(rows)
     }
 

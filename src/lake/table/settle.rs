@@ -77,30 +77,26 @@ impl<R: Row> Table<'_, R> {
             return Ok((found, Change::None));
         }
         let rows_before: i64 = part.groups()[..group].iter().map(|group| group.num_rows()).sum();
+        let places = (0..wanted.len()).filter(|place| wanted[*place]);
         let mut spill = self.spill.lock().reader();
-        let mut has_changed = false;
-        let mut kept = Vec::with_capacity(wanted.len());
-        for ((mut row, is_wanted), place) in
-            part.read::<R>(group, None)?.into_iter().zip(wanted).zip(rows_before as usize..)
-        {
-            let mut stays = true;
-            if is_wanted {
-                let before = row.clone();
-                let link = round.waiting.get(&Key::of(&row.key())).copied().unwrap_or_default();
-                stays = self.fold(&mut row, link, &mut spill, round)?;
-                if !stays || row != before {
-                    has_changed = true;
-                    let counter = if stays { &self.updated } else { &self.removed };
-                    counter.fetch_add((place < part.stored_rows).into(), Ordering::Relaxed);
-                }
+        // Most sightings are copies that change nothing, so the rest of the group is not read yet.
+        let mut changes = HashMap::default();
+        for (before, place) in part.read::<R>(group, Some(wanted.clone()))?.into_iter().zip(places) {
+            let mut row = before.clone();
+            let link = round.waiting.get(&Key::of(&row.key())).copied().unwrap_or_default();
+            let stays = self.fold(&mut row, link, &mut spill, round)?;
+            if !stays || row != before {
+                let counter = if stays { &self.updated } else { &self.removed };
+                counter.fetch_add((rows_before as usize + place < part.stored_rows).into(), Ordering::Relaxed);
+                changes.insert(place, stays.then_some(row));
             }
-            kept.extend(stays.then_some(row));
         }
-        let change = match (has_changed, kept.is_empty()) {
-            (false, _) => Change::None,
-            (true, true) => Change::Emptied,
-            (true, false) => Change::Rewritten(self.files.format.encode(kept)?),
-        };
+        if changes.is_empty() {
+            return Ok((found, Change::None));
+        }
+        let rows = part.read::<R>(group, None)?.into_iter().enumerate();
+        let kept: Vec<R> = rows.filter_map(|(place, row)| changes.remove(&place).unwrap_or(Some(row))).collect();
+        let change = if kept.is_empty() { Change::Emptied } else { Change::Rewritten(self.files.format.encode(kept)?) };
         Ok((found, change))
     }
 
