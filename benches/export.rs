@@ -1,7 +1,7 @@
 //! Each stage of an export, and all of it, on generated transcripts.
 
 #[expect(dead_code, reason = "the tests use the rest")]
-#[path = "../tests/generate/mod.rs"]
+#[path = "../tests/support/generate/mod.rs"]
 mod generate;
 
 use std::fs;
@@ -12,9 +12,11 @@ use criterion::{BatchSize, Criterion, Throughput, criterion_group, criterion_mai
 use generate::history::History;
 use tempfile::TempDir;
 use turnlake::export::Export;
-use turnlake::lake::{Lake, Manifest, Settings};
+use turnlake::input::Input;
+use turnlake::lake::{Lake, Manifest, Rules, Settings};
 use turnlake::model::Rows;
 use turnlake::price::Prices;
+use turnlake::reconcile::SUBAGENT_WINDOW;
 use turnlake::redact::Redactor;
 use turnlake::session::{Assembler, Preamble, Selection};
 use turnlake::transcript::{Chunks, Line, Parser};
@@ -60,20 +62,26 @@ fn write_tables(batches: Vec<Rows>, prices: &Prices) {
     let lake = Lake::open(folder.path(), settings, None).unwrap();
     let update = lake.update(0).unwrap();
     batches.into_iter().for_each(|rows| update.add(rows).unwrap());
-    update.finish(&Default::default(), prices, false).unwrap();
+    update
+        .finish(Rules {
+            lookalikes: &Default::default(),
+            prices,
+            prices_changed: false,
+            subagent_window: SUBAGENT_WINDOW,
+        })
+        .unwrap();
     lake.commit(Manifest::default()).unwrap();
 }
 
 fn export(root: &Path, out: &Path) {
-    let export = Export {
+    let input = Input {
         roots: vec![root.to_owned()],
-        out: out.to_owned(),
-        writer: None,
         selection: Selection::default(),
         keeps_content: true,
         redactor: Some(Redactor::default()),
         prices: Prices::load(None).unwrap(),
     };
+    let export = Export { input, out: out.to_owned(), writer: None };
     assert!(export.run(&()).unwrap().contents.totals.calls > 0);
 }
 

@@ -9,14 +9,17 @@ Each runs with an empty environment and a scratch home. A peer that is not insta
 """
 
 import argparse
+import json
 import os
 import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
@@ -51,6 +54,28 @@ class Contestant:
         return statistics.median(self.seconds[1:])
 
 
+class Receiver(BaseHTTPRequestHandler):
+    """Answers as an empty Langfuse 4 does, and throws away what it is sent."""
+
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_GET(self) -> None:
+        projects = [{"id": "race"}] if self.path.endswith("/projects") else []
+        body = json.dumps({"version": "4.16.0", "data": projects}).encode()
+        self.send_response(200)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def do_POST(self) -> None:
+        self.rfile.read(int(self.headers["Content-Length"]))
+        self.do_GET()
+
+    def log_message(self, format: str, *args: object) -> None:
+        pass
+
+
 def find(program: str) -> str | None:
     path = shutil.which(program)
     if path is None:
@@ -76,6 +101,7 @@ def main() -> None:
         Contestant("turnlake export", export),
         Contestant("turnlake export, again", export, is_cold=False),
         Contestant("turnlake export --no-content", [*export, "--no-content"]),
+        Contestant("turnlake langfuse", [turnlake, "langfuse", str(projects), "--state", "state", "--settle", "0s"]),
     ]
     peers = []
     if duckdb := find(args.duckdb):
@@ -83,12 +109,16 @@ def main() -> None:
     if ccusage := find(args.ccusage):
         peers.append(Contestant("ccusage", [ccusage, "claude", "daily", "--json", "--offline"]))
 
-    with tempfile.TemporaryDirectory() as home:
+    with tempfile.TemporaryDirectory() as home, ThreadingHTTPServer(("127.0.0.1", 0), Receiver) as receiver:
+        threading.Thread(target=receiver.serve_forever, daemon=True).start()
         Path(home, "projects").symlink_to(projects)
         environment = {"HOME": home, "ROOT": home, "CLAUDE_CONFIG_DIR": home, "PATH": os.environ["PATH"]}
+        environment["LANGFUSE_BASE_URL"] = f"http://127.0.0.1:{receiver.server_port}"
+        environment["LANGFUSE_PUBLIC_KEY"] = environment["LANGFUSE_SECRET_KEY"] = "made-up"
         for _ in range(args.rounds + 1):
             for contestant in ours + peers:
                 contestant.run(Path(home, "work"), environment)
+        receiver.shutdown()
 
     print(f"{'':30}{'seconds':>9}{'peak MB':>9}" + "".join(f"{'x ' + peer.name:>11}" for peer in peers))
     for row in ours + peers:

@@ -288,6 +288,14 @@ macro_rules! words {
             $($(#[$variant_meta])* $variant,)+
         }
 
+        impl $name {
+            pub fn word(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $word,)+
+                }
+            }
+        }
+
         impl Default for $name {
             fn default() -> Self {
                 [$(Self::$variant),+][0]
@@ -302,9 +310,7 @@ macro_rules! words {
             }
 
             fn to_array<'a>(values: impl Iterator<Item = Option<&'a Self>> + Clone) -> arrow_array::ArrayRef {
-                $crate::columnar::string_array(values.map(|value| value.map(|value| match value {
-                    $(Self::$variant => $word,)+
-                })))
+                $crate::columnar::string_array(values.map(|value| value.map(|value| value.word())))
             }
 
             fn from_array(array: &dyn arrow_array::Array) -> Option<Vec<Option<Self>>> {

@@ -1,4 +1,4 @@
-//! turnlake turns Claude Code transcripts into Parquet tables.
+//! turnlake turns Claude Code transcripts into Parquet tables and Langfuse traces.
 //!
 //! The library exists for the binary, its tests and its benchmarks, and is not a stable interface.
 //! Each module uses only those listed before it; `docs/architecture.md` has the whole picture.
@@ -6,6 +6,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | [`columnar`] | structs as Arrow columns |
+//! | [`files`], [`spill`] | private, durable files, and records that wait on disk |
 //! | [`model`] | the rows, and how two sightings of one merge |
 //! | [`price`], [`redact`] | cost, and secrets |
 //! | [`scan`] | files |
@@ -14,7 +15,8 @@
 //! | [`pipeline`] | the three above, in parallel and from where the last run stopped |
 //! | [`reconcile`] | copies, totals and subagent links across files |
 //! | [`lake`] | tables on disk |
-//! | [`export`] | the command |
+//! | [`input`] | transcripts into a lake's update |
+//! | [`export`], [`langfuse`] | the commands |
 //! | [`cli`] | flags and messages |
 
 #![forbid(unsafe_code)]
@@ -22,7 +24,10 @@
 pub mod cli;
 pub mod columnar;
 pub mod export;
+pub mod files;
+pub mod input;
 pub mod lake;
+pub mod langfuse;
 pub mod model;
 pub mod pipeline;
 pub mod price;
@@ -30,4 +35,5 @@ pub mod reconcile;
 pub mod redact;
 pub mod scan;
 pub mod session;
+pub mod spill;
 pub mod transcript;

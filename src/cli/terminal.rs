@@ -4,32 +4,51 @@ use std::io::{self, Write};
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
-use crate::export::Progress;
+use crate::input::Progress;
 
-/// Drawn only if standard error is a terminal.
-pub struct Bar {
+pub struct Terminal {
+    /// Drawn only if standard error is a terminal.
     bar: ProgressBar,
-    is_wanted: bool,
+    shows_bar: bool,
+    pub is_verbose: bool,
 }
 
-impl Bar {
-    pub fn new(is_wanted: bool) -> Self {
-        let style = ProgressStyle::with_template("{wide_bar} {decimal_bytes}/{decimal_total_bytes}, {eta} left")
-            .expect("a valid template");
-        Self { bar: ProgressBar::hidden().with_style(style).with_finish(ProgressFinish::AndClear), is_wanted }
+impl Terminal {
+    pub fn new(shows_bar: bool) -> Self {
+        Self { bar: ProgressBar::hidden().with_finish(ProgressFinish::AndClear), shows_bar, is_verbose: false }
     }
-}
 
-impl Progress for Bar {
-    fn start(&self, total: u64) {
+    fn start(&self, template: &str, total: u64) {
+        self.bar.set_style(ProgressStyle::with_template(template).expect("a valid template"));
         self.bar.set_length(total);
-        if self.is_wanted {
+        self.bar.reset();
+        if self.shows_bar {
             self.bar.set_draw_target(ProgressDrawTarget::stderr());
         }
     }
+}
 
-    fn advance(&self, bytes: u64) {
-        self.bar.inc(bytes);
+impl Progress for Terminal {
+    fn start_reading(&self, bytes: u64) {
+        self.start("Reading {wide_bar} {decimal_bytes}/{decimal_total_bytes}, {eta} left", bytes);
+    }
+
+    fn start_sending(&self, turns: u64) {
+        self.start("Sending {wide_bar} {human_pos}/{human_len} turns, {eta} left", turns);
+    }
+
+    fn advance(&self, amount: u64) {
+        self.bar.inc(amount);
+    }
+
+    fn warn(&self, message: &str) {
+        self.bar.suspend(|| complain("warning", message));
+    }
+
+    fn debug(&self, message: &str) {
+        if self.is_verbose {
+            self.bar.suspend(|| complain("debug", message));
+        }
     }
 }
 

@@ -3,11 +3,12 @@
 //! This stands in `lake.json` and again in the footer of every table file.
 
 use std::collections::BTreeSet;
-use std::io::ErrorKind;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
+
+use crate::files;
 
 const FORMAT: u64 = 1;
 
@@ -41,11 +42,8 @@ pub fn parse_writer_id(id: &str) -> Result<String> {
 
 impl Descriptor {
     pub fn read(path: &Path) -> Result<Option<Self>> {
-        match std::fs::read_to_string(path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            text => text.map_err(Into::into).and_then(|text| Self::parse(&text)).map(Some),
-        }
-        .with_context(|| format!("cannot use {}", path.display()))
+        let parsed = files::read(path)?.map(|bytes| Self::parse(&String::from_utf8_lossy(&bytes)));
+        parsed.transpose().with_context(|| format!("cannot use {}", path.display()))
     }
 
     pub fn parse(json: &str) -> Result<Self> {

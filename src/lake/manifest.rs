@@ -1,14 +1,14 @@
 //! What has been read, so that the next run can skip it. Everything here can be worked out again.
 
 use std::collections::BTreeMap;
-use std::io::ErrorKind;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::store::PartFile;
-use crate::model::{Totals, digest_of};
+use crate::files;
+use crate::model::Totals;
 use crate::pipeline::Cursors;
 
 /// Raise the number when the layout changes: a manifest with another one is simply rebuilt.
@@ -36,19 +36,11 @@ pub struct Manifest {
 impl Manifest {
     /// The inner error says why there is no usable manifest.
     pub(super) fn read(path: &Path) -> Result<Result<Self, &'static str>> {
-        let bytes = match std::fs::read(path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Err("is missing")),
-            bytes => bytes.with_context(|| format!("cannot read {}", path.display()))?,
-        };
-        let parse = || {
-            let (body, checksum) = bytes.strip_prefix(HEADER)?.split_last_chunk()?;
-            (digest_of(&[body]).to_le_bytes() == *checksum).then(|| postcard::from_bytes(body).ok())?
-        };
-        Ok(parse().ok_or("is damaged or from another version"))
+        let Some(bytes) = files::read(path)? else { return Ok(Err("is missing")) };
+        Ok(files::unseal(HEADER, &bytes).ok_or("is damaged or from another version"))
     }
 
     pub(super) fn to_bytes(&self) -> Result<Vec<u8>> {
-        let body = postcard::to_stdvec(self)?;
-        Ok([HEADER, &body, &digest_of(&[&body]).to_le_bytes()].concat())
+        files::seal(HEADER, self)
     }
 }

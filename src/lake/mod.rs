@@ -6,7 +6,6 @@ mod descriptor;
 mod manifest;
 mod part;
 mod sessions;
-mod spill;
 mod store;
 mod table;
 mod update;
@@ -20,7 +19,7 @@ pub use descriptor::{Settings, parse_writer_id};
 pub use manifest::{Contents, Manifest};
 use store::Store;
 pub use table::Changes;
-pub use update::Update;
+pub use update::{Rules, Update};
 
 /// In the order in which a commit puts them in place: each refers only to those before it.
 pub const TABLES: [&str; 5] = ["sessions", "turns", "generations", "tools", "usage"];

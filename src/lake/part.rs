@@ -19,8 +19,9 @@ use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::TypePtr;
 
 use super::descriptor::Descriptor;
-use super::store::{PartName, Store, cannot_write, create_file, rename};
+use super::store::{PartName, Store};
 use crate::columnar::{Columns, Spread, columns_of};
+use crate::files::{cannot_write, create_file, rename};
 
 const DESCRIPTOR_KEY: &str = "turnlake";
 

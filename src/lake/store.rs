@@ -3,21 +3,18 @@
 //! A run writes only into `_state/staging`. Renaming that folder to `_state/commit` is the commit;
 //! its files are then moved into place, by this run or, if it dies, by the next.
 
-use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
-use std::io::{ErrorKind, Write};
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::thread;
 
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
 use super::TABLES;
+use crate::files::{self, create_folder, remove_folder, rename, sync, sync_all};
 
 const DESCRIPTOR: &str = "lake.json";
 const MANIFEST: &str = "manifest";
-/// Syncs that wait side by side share the file system's journal commits.
-const SYNC_THREADS: usize = 8;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct PartName {
@@ -52,7 +49,6 @@ pub struct PartFile {
 pub struct Store {
     folder: PathBuf,
     state: PathBuf,
-    /// The system releases the lock when the process ends, however it ends.
     _lock: File,
 }
 
@@ -60,15 +56,7 @@ impl Store {
     pub fn lock(folder: &Path) -> Result<Self> {
         let folder = std::path::absolute(folder)?;
         let state = folder.join("_state");
-        create_folder(&state)?;
-        let lock = create_file(&state.join("lock"))?;
-        match lock.try_lock() {
-            Ok(()) => Ok(Self { folder, state, _lock: lock }),
-            Err(TryLockError::WouldBlock) => {
-                bail!("another turnlake is writing to {}; run again when it has finished", folder.display())
-            }
-            Err(TryLockError::Error(error)) => Err(error).with_context(|| format!("cannot lock {}", folder.display())),
-        }
+        Ok(Self { _lock: files::lock(&state, &folder)?, folder, state })
     }
 
     pub fn folder(&self) -> &Path {
@@ -151,7 +139,7 @@ impl Store {
             descriptor.map(|text| (DESCRIPTOR, text.as_bytes())).into_iter().chain([(MANIFEST, manifest)])
         {
             let path = staging.join(name);
-            create_file(&path)?.write_all(bytes).with_context(|| cannot_write(&path))?;
+            files::write(&path, bytes)?;
             paths.push(path);
         }
         paths.push(staging.clone());
@@ -207,56 +195,4 @@ fn parts_in(folder: &Path) -> Result<Vec<PartFile>> {
     }
     files.sort();
     Ok(files)
-}
-
-pub fn cannot_write(path: &Path) -> String {
-    format!("cannot write {}", path.display())
-}
-
-/// For its owner alone, as transcripts are.
-pub fn create_file(path: &Path) -> Result<File> {
-    let mut options = OpenOptions::new();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    options.write(true).create(true).truncate(true).open(path).with_context(|| cannot_write(path))
-}
-
-fn create_folder(path: &Path) -> Result<()> {
-    let mut builder = DirBuilder::new();
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    builder.recursive(true).create(path).with_context(|| format!("cannot create {}", path.display()))
-}
-
-fn remove_folder(path: &Path) -> Result<()> {
-    match fs::remove_dir_all(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-        result => result.with_context(|| format!("cannot remove {}", path.display())),
-    }
-}
-
-pub fn rename(from: &Path, to: &Path) -> Result<()> {
-    fs::rename(from, to).with_context(|| cannot_write(to))
-}
-
-fn sync(path: &Path) -> Result<()> {
-    // Windows cannot sync a folder, and syncs a file only through a handle that may write.
-    if cfg!(windows) && path.is_dir() {
-        return Ok(());
-    }
-    OpenOptions::new()
-        .read(true)
-        .write(cfg!(windows))
-        .open(path)
-        .and_then(|file| file.sync_all())
-        .with_context(|| cannot_write(path))
-}
-
-fn sync_all(paths: &[PathBuf]) -> Result<()> {
-    thread::scope(|scope| {
-        let shares = paths.chunks(paths.len().div_ceil(SYNC_THREADS).max(1));
-        let threads: Vec<_> =
-            shares.map(|share| scope.spawn(|| share.iter().try_for_each(|path| sync(path)))).collect();
-        threads.into_iter().try_for_each(|thread| thread.join().expect("syncing does not panic"))
-    })
 }

@@ -1,6 +1,7 @@
 //! One run's changes to the five tables, up to the commit.
 
 use std::slice;
+use std::time::Duration;
 
 use anyhow::Result;
 use foldhash::{HashMap, HashSet};
@@ -30,6 +31,15 @@ pub struct Update<'a> {
     known: Mutex<KnownSessions>,
     /// The stored calls that belong to no response.
     loose_calls: Vec<LooseCall>,
+}
+
+/// What settling rows depends on, besides the rows.
+pub struct Rules<'a> {
+    /// The digests of the ids of sessions that start alike.
+    pub lookalikes: &'a HashSet<u64>,
+    pub prices: &'a Prices,
+    pub prices_changed: bool,
+    pub subagent_window: Duration,
 }
 
 record! {
@@ -123,10 +133,8 @@ impl<'a> Update<'a> {
     /// Stages the changed files. Each step needs the one before: who owns a row decides what its
     /// turn adds up to, which decides whether the turn stays, which decides its session's times.
     pub fn finish(
-        self,
-        lookalikes: &HashSet<u64>,
-        prices: &Prices,
-        prices_changed: bool,
+        &self,
+        Rules { lookalikes, prices, prices_changed, subagent_window }: Rules,
     ) -> Result<(Contents, [Changes; 5])> {
         let mut roster = std::mem::take(&mut *self.roster.lock());
         let mut known = std::mem::take(&mut *self.known.lock());
@@ -140,7 +148,7 @@ impl<'a> Update<'a> {
         self.turns.defer(stand_ins)?;
 
         let (mut contents, calls) = self.count(&mut roster)?;
-        roster.link(calls);
+        roster.link(calls, subagent_window);
         self.turns.scan(|rows: Vec<StoredDerived>| {
             let stale = rows.iter().filter(|row| {
                 row.derived.continues_turn_id.is_some() || roster.derived(row.turn_id).as_ref() != Some(&row.derived)
@@ -160,6 +168,15 @@ impl<'a> Update<'a> {
         ];
         contents.rows = outcomes.map(|(rows, _)| rows);
         Ok((contents, outcomes.map(|(_, changes)| changes)))
+    }
+
+    /// Hands over the finished rows, one table after another in the order of [`super::TABLES`].
+    pub fn read(&self, visit: &(dyn Fn(Rows) -> Result<()> + Sync)) -> Result<()> {
+        self.sessions.read(|sessions| visit(Rows { sessions, ..Rows::default() }))?;
+        self.turns.read(|turns| visit(Rows { turns, ..Rows::default() }))?;
+        self.generations.read(|generations| visit(Rows { generations, ..Rows::default() }))?;
+        self.tools.read(|tools| visit(Rows { tools, ..Rows::default() }))?;
+        self.usage.read(|usage| visit(Rows { usage, ..Rows::default() }))
     }
 
     /// Returns the turns that had to be made up for loose calls.

@@ -30,6 +30,14 @@ impl TurnId {
         Self(std::array::from_fn(|index| hash[index]))
     }
 
+    pub fn from_hex(digits: &str) -> Option<Self> {
+        u128::from_str_radix(digits, 16).ok().filter(|_| digits.len() == 32).map(|id| Self(id.to_be_bytes()))
+    }
+
+    pub fn to_bytes(self) -> [u8; 16] {
+        self.0
+    }
+
     fn with_hex<T>(self, read: impl FnOnce(&str) -> T) -> T {
         let mut digits = [0; 32];
         hex::encode_to_slice(self.0, &mut digits).expect("two digits a byte");
@@ -63,7 +71,7 @@ impl Cell for TurnId {
     }
 
     fn from_array(array: &dyn Array) -> Option<Vec<Option<Self>>> {
-        read_strings(array, |digits| u128::from_str_radix(digits, 16).ok().map(|id| Self(id.to_be_bytes())))
+        read_strings(array, Self::from_hex)
     }
 
     fn bytes(&self) -> usize {

@@ -1,3 +1,4 @@
+use std::fmt;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
@@ -14,15 +15,31 @@ pub struct Time(pub i64);
 
 impl Time {
     pub const SECOND: i64 = 1_000_000;
+    pub const DAY: i64 = 86_400 * Self::SECOND;
 
     /// The earlier of two times. `Option::min` would prefer the missing one.
     pub fn earliest(a: Option<Self>, b: Option<Self>) -> Option<Self> {
         a.into_iter().chain(b).min()
     }
 
+    pub fn now() -> Self {
+        jiff::Timestamp::now().into()
+    }
+
+    pub fn plus(self, micros: i64) -> Self {
+        Self(self.0.saturating_add(micros))
+    }
+
     /// A sort key that puts a missing time after all others.
     pub fn or_last(time: Option<Self>) -> i64 {
         time.map_or(i64::MAX, |time| time.0)
+    }
+}
+
+/// RFC 3339, to the millisecond.
+impl fmt::Display for Time {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{:.3}", jiff::Timestamp::from_microsecond(self.0).unwrap_or_default())
     }
 }
 

@@ -183,13 +183,16 @@ impl<'a> Job<'a> {
             assembly.assembler = Some(assembler);
             return Ok(());
         };
-        let (rows, outcome) = assembler.finish().map_err(|NeedsStart| Stop::NeedsStart)?;
+        let (rows, mut outcome) = assembler.finish().map_err(|NeedsStart| Stop::NeedsStart)?;
         finished.push(rows);
         (report.reading.bytes, report.reading.orphan_results) = (self.plan.bytes(), outcome.orphan_results);
         report.reading.turns_left_out = outcome.turns_left_out;
         if report.problems.is_empty() {
+            let sessions = mem::take(&mut outcome.sessions).into();
             let cursor = self.plan.cursor(&mut file, outcome, *read_until);
-            report.read.insert(self.plan.source.key, SourceRead { cursor, was_whole: self.plan.start() == 0 });
+            report
+                .read
+                .insert(self.plan.source.key, SourceRead { cursor, sessions, was_whole: self.plan.start() == 0 });
         }
         assembly.is_over = true;
         Ok(())

@@ -42,6 +42,8 @@ impl Reading {
 
 pub struct SourceRead {
     pub cursor: Cursor,
+    /// The digests of the ids of its sessions.
+    pub sessions: Box<[u64]>,
     pub(super) was_whole: bool,
 }
 

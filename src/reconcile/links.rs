@@ -1,5 +1,7 @@
 //! Finds the call that started each subagent, by the most certain evidence that there is.
 
+use std::time::Duration;
+
 use foldhash::{HashMap, HashSet};
 
 use super::nearest::{Timed, pair_nearest};
@@ -7,8 +9,9 @@ use super::{Entry, Index, Kin, Link, Roster, digest_or_zero};
 use crate::columnar::record;
 use crate::model::{LinkSource, Place, SpawnClues, Time, digest, digest_of, plain_tool_id};
 
-/// How far apart a call and a subagent may start, when nothing but their type ties them.
+/// How far apart a call and a subagent may start, when little else ties them.
 const WINDOW: i64 = 10 * Time::SECOND;
+pub const SUBAGENT_WINDOW: Duration = Duration::from_micros(WINDOW as u64);
 
 record! {
     /// The columns of a tool call that linking needs.
@@ -58,10 +61,10 @@ impl Roster {
         move |call| call.spawn != SpawnClues::default() || declared.contains(&digest(plain_tool_id(&call.tool_id)))
     }
 
-    /// Only after every row has been counted.
-    pub fn link(&mut self, calls: Vec<Call>) {
+    /// Only after every row has been counted. The `window` is for links by type and time.
+    pub fn link(&mut self, calls: Vec<Call>, window: Duration) {
         self.renumber();
-        for (turn, link) in Linker::new(self, calls).links() {
+        for (turn, link) in Linker::new(self, calls).links(window) {
             self.kin.entry(turn).or_default().link = Some(link);
         }
         self.find_roots();
@@ -98,7 +101,7 @@ impl<'a> Linker<'a> {
         Self { roster, calls, calls_by_key, commands_by_key: commands_by_key.collect(), taken: HashSet::default() }
     }
 
-    fn links(mut self) -> Vec<(Index, Link)> {
+    fn links(mut self, window: Duration) -> Vec<(Index, Link)> {
         let mut agents = self.agents();
         for agent in &mut agents {
             agent.link = self.exact_link(agent);
@@ -106,7 +109,7 @@ impl<'a> Linker<'a> {
         self.guess(&mut agents, LinkSource::Prompt, true, u64::MAX);
         // A fork may hold the call.
         self.guess(&mut agents, LinkSource::Prompt, false, WINDOW as u64);
-        self.guess(&mut agents, LinkSource::TypeAndTime, true, WINDOW as u64);
+        self.guess(&mut agents, LinkSource::TypeAndTime, true, window.as_micros() as u64);
 
         let mut links = Vec::new();
         for Agent { turns, first, link, .. } in agents {

@@ -19,7 +19,7 @@ use crate::model::{
     AgentClues, Derived, Label, LinkSource, Origin, Place, Rank, Standing, Status, Time, Totals, Turn, TurnClues,
     TurnId, Usage, UsageKind, digest, digest_of, is_uuid,
 };
-pub use links::Call;
+pub use links::{Call, SUBAGENT_WINDOW};
 
 record! {
     /// The columns of a turn that the roster needs.

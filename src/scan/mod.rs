@@ -49,6 +49,7 @@ impl SourceKey {
     }
 }
 
+#[derive(Clone)]
 pub struct Source {
     pub path: PathBuf,
     pub key: SourceKey,

@@ -14,7 +14,7 @@ pub struct DefaultRoot {
 /// Every folder that may hold this user's transcripts, whether or not it exists.
 ///
 /// Each is a `projects` folder: the login credentials lie one level above.
-pub fn default_roots() -> Vec<DefaultRoot> {
+pub fn default_roots(with_other_apps: bool) -> Vec<DefaultRoot> {
     let home = env::home_dir().unwrap_or_default();
     let folder = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
     let config = folder("XDG_CONFIG_HOME").unwrap_or(home.join(".config"));
@@ -25,7 +25,7 @@ pub fn default_roots() -> Vec<DefaultRoot> {
         None => vec![home.join(".claude"), config.join("claude")],
     };
     let named = if folder("CLAUDE_CONFIG_DIR").is_some() { homes.len() } else { 0 };
-    homes.push(home.join(".trpc-claudecode"));
+    homes.extend(with_other_apps.then(|| home.join(".trpc-claudecode")));
 
     let desktop_apps = [
         Some(home.join("Library/Application Support/Claude")),
@@ -33,7 +33,7 @@ pub fn default_roots() -> Vec<DefaultRoot> {
         folder("APPDATA").map(|data| data.join("Claude")),
         folder("LOCALAPPDATA").map(|data| data.join("Packages/Claude_pzs8sxrjxfjjc/LocalCache/Roaming/Claude")),
     ];
-    for app in desktop_apps.into_iter().flatten() {
+    for app in desktop_apps.into_iter().flatten().filter(|_| with_other_apps) {
         // <organisation>/<workspace>/local_<id>/.claude
         let sessions = WalkDir::new(app.join("local-agent-mode-sessions")).min_depth(3).max_depth(3);
         homes.extend(

@@ -64,6 +64,8 @@ pub struct Likeness {
 }
 
 pub struct Outcome {
+    /// The digests of the ids of the sessions that the file speaks of.
+    pub sessions: Vec<u64>,
     pub checkpoint: Option<Checkpoint>,
     pub left_out: Option<LeftOut>,
     pub turns_left_out: u64,
@@ -127,6 +129,7 @@ impl<'a> Assembler<'a> {
         self.inline.close_all(&mut self.file);
         self.thread.close(&mut self.file);
         mem::take(&mut self.facts).finish(&mut self.file);
+        let sessions = self.file.rows.sessions.iter().map(|session| digest(&session.session_id)).collect();
         if self.expected_opener.is_some() {
             return Err(NeedsStart);
         }
@@ -137,7 +140,7 @@ impl<'a> Assembler<'a> {
         let likeness = clock.root.filter(|_| is_main).map(|root| Likeness { root, unmarked_birth });
         let checkpoint =
             self.checkpoint.map(|(checkpoint, count)| Checkpoint { earlier: memory.first(count), ..checkpoint });
-        Ok((rows, Outcome { checkpoint, left_out, turns_left_out, likeness, orphan_results }))
+        Ok((rows, Outcome { sessions, checkpoint, left_out, turns_left_out, likeness, orphan_results }))
     }
 
     fn take_rows(&mut self) -> Result<Rows, NeedsStart> {

@@ -33,7 +33,7 @@ impl Selection {
     }
 
     /// Equal for two selections that take the same turns.
-    fn digest(&self) -> u64 {
+    pub fn digest(&self) -> u64 {
         let [since, until] = [self.since, self.until].map(|bound| Time::or_last(bound).to_le_bytes());
         let projects = self.projects.iter().map(String::as_bytes);
         digest_of(&[&since[..], &until[..]].into_iter().chain(projects).collect::<Vec<_>>())

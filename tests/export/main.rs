@@ -1,10 +1,11 @@
 //! `turnlake export`, through the binary.
 
+#[path = "../support/case.rs"]
 mod case;
 mod command_line;
 mod copies;
 mod damage;
-#[path = "../generate/mod.rs"]
+#[path = "../support/generate/mod.rs"]
 mod generate;
 mod lake;
 mod reruns;

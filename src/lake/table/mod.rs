@@ -18,11 +18,11 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::part::{Format, Part};
-use super::spill::{Key, Spill};
 use super::store::PartName;
 use super::{Lake, TABLES};
 use crate::columnar::Columns;
 use crate::model::Row;
+use crate::spill::{Key, Spill};
 use files::Files;
 use lane::Lane;
 
@@ -128,6 +128,11 @@ impl<'a, R: Row> Table<'a, R> {
     /// Reads the columns of `V`, from many threads. Only before any sighting is added, or after settling.
     pub fn scan<V: Columns>(&self, visit: impl Fn(Vec<V>) + Sync) -> Result<()> {
         self.each_group(|part, group| part.read(group, None).map(&visit)).map(drop)
+    }
+
+    /// Hands over every row, from many threads.
+    pub fn read(&self, visit: impl Fn(Vec<R>) -> Result<()> + Sync) -> Result<()> {
+        self.each_group(|part, group| visit(part.read(group, None)?)).map(drop)
     }
 
     /// Reads `V` for just the rows whose `P` passes the test.

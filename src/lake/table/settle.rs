@@ -9,8 +9,10 @@ use rayon::prelude::*;
 use super::Table;
 use super::lane::BATCH_BYTES;
 use crate::lake::part::{Encoded, Part, PartWriter};
-use crate::lake::spill::{Key, Link, SpillReader};
 use crate::model::{Row, Sessions};
+use crate::spill::{Key, Link, SpillReader};
+
+const READ_AHEAD: usize = 32 << 10;
 
 /// Brings a row up to date with the rest of the lake, and returns whether it stays.
 pub type Revise<'a, R> = &'a (dyn Fn(&mut R) -> bool + Sync);
@@ -78,7 +80,7 @@ impl<R: Row> Table<'_, R> {
         }
         let rows_before: i64 = part.groups()[..group].iter().map(|group| group.num_rows()).sum();
         let places = (0..wanted.len()).filter(|place| wanted[*place]);
-        let mut spill = self.spill.lock().reader();
+        let mut spill = self.spill.lock().reader(READ_AHEAD);
         // Most sightings are copies that change nothing, so the rest of the group is not read yet.
         let mut changes = HashMap::default();
         for (before, place) in part.read::<R>(group, Some(wanted.clone()))?.into_iter().zip(places) {
@@ -110,7 +112,7 @@ impl<R: Row> Table<'_, R> {
             weight >= BATCH_BYTES
         });
         batches.collect::<Vec<_>>().into_iter().par_bridge().try_for_each(|batch| {
-            let mut spill = self.spill.lock().reader();
+            let mut spill = self.spill.lock().reader(READ_AHEAD);
             let mut rows = Vec::with_capacity(batch.len());
             for mut link in batch.iter().copied() {
                 if let Some(mut row) = spill.next(&mut link)?

@@ -1,51 +1,29 @@
-//! The flags as typed, and their resolution into a ready [`Export`].
+//! The flags that every command which reads transcripts has, and their resolution.
 
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use clap::{Args, Parser, Subcommand};
+use clap::Args;
 use etcetera::BaseStrategy;
 use jiff::civil::{Date, DateTime};
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
 
-use crate::export::Export;
-use crate::lake::parse_writer_id;
+use crate::input::Input;
 use crate::model::Time;
 use crate::price::Prices;
 use crate::redact::Redactor;
+use crate::scan::default_roots;
 use crate::session::Selection;
 
-#[derive(Parser)]
-#[command(version, about)]
-pub struct Cli {
-    #[command(subcommand)]
-    pub command: Command,
-}
-
-#[derive(Subcommand)]
-pub enum Command {
-    /// Write transcripts to Parquet tables, adding to what earlier runs wrote
-    #[command(
-        after_help = "Examples:\n  turnlake export\n  turnlake export backup/projects --out lake --since 2026-10-01"
-    )]
-    Export(ExportArgs),
-}
-
 #[derive(Args)]
-pub struct ExportArgs {
+pub struct InputArgs {
     /// Folders with transcripts below them, or transcript files [default: Claude Code's own folders]
     #[arg(value_name = "ROOT")]
     roots: Vec<PathBuf>,
-    /// The lake's folder [default: turnlake/lake in your data folder]
-    #[arg(short, long, value_name = "DIR")]
-    out: Option<PathBuf>,
     /// A TOML file of prices, on top of the built-in ones
     #[arg(long, value_name = "FILE")]
     prices: Option<PathBuf>,
-    /// The name of a new lake's subfolders, so that many lakes can share a bucket [default: random]
-    #[arg(long, value_name = "ID", value_parser = parse_writer_id)]
-    writer: Option<String>,
     /// How many threads to use [default: one for each core]
     #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     pub jobs: Option<u16>,
@@ -67,49 +45,59 @@ pub struct ExportArgs {
     projects: Vec<String>,
 
     /// Keep no prompts, responses, thinking, titles, or tool input and output
-    #[arg(long, help_heading = CONTENT)]
+    #[arg(long, help_heading = "Content")]
     no_content: bool,
     /// Leave out subagents, and their tokens
-    #[arg(long, help_heading = CONTENT)]
-    no_subagents: bool,
+    #[arg(long, help_heading = "Content")]
+    pub no_subagents: bool,
     /// Keep secrets in the text
-    #[arg(long, help_heading = CONTENT, conflicts_with_all = ["redact_pattern", "redact_file"])]
-    no_redact: bool,
+    #[arg(long, help_heading = "Content", conflicts_with_all = ["redact_pattern", "redact_file"])]
+    pub no_redact: bool,
     /// Also redact what this regular expression matches; may be repeated
-    #[arg(long, value_name = "REGEX", help_heading = CONTENT)]
+    #[arg(long, value_name = "REGEX", help_heading = "Content")]
     redact_pattern: Vec<String>,
     /// Also redact what the regular expressions in this file match, one a line
-    #[arg(long, value_name = "FILE", help_heading = CONTENT)]
+    #[arg(long, value_name = "FILE", help_heading = "Content")]
     redact_file: Option<PathBuf>,
 }
 
-const CONTENT: &str = "Content (the same on every run into one lake)";
+/// A folder of turnlake's own in the platform's data folder.
+pub fn data_folder(name: &str) -> Result<PathBuf> {
+    Ok(etcetera::base_strategy::choose_native_strategy()?.data_dir().join("turnlake").join(name))
+}
 
-impl ExportArgs {
-    pub fn resolve(&self) -> Result<Export> {
+/// Gives an input with no roots the default ones.
+pub fn find_roots(input: &mut Input, with_other_apps: bool) -> Result<()> {
+    if input.roots.is_empty() {
+        let (found, missing): (Vec<_>, Vec<_>) =
+            default_roots(with_other_apps).into_iter().partition(|root| root.is_named || root.path.exists());
+        let looked: Vec<_> = missing.iter().map(|root| root.path.display().to_string()).collect();
+        ensure!(!found.is_empty(), "found no transcripts. Looked for {}. Name their folder as ROOT", looked.join(", "));
+        input.roots = found.into_iter().map(|root| root.path).collect();
+    }
+    Ok(())
+}
+
+impl InputArgs {
+    pub fn resolve(&self) -> Result<Input> {
         ensure!(self.since.zip(self.until).is_none_or(|(since, until)| since < until), "--since is after --until");
-        let out = match &self.out {
-            Some(out) => out.clone(),
-            None => etcetera::base_strategy::choose_native_strategy()
-                .context("give --out")?
-                .data_dir()
-                .join("turnlake/lake"),
-        };
         // `--project .` means the folder that the user is in.
         let project = |given: &String| match given.starts_with('.').then(|| std::fs::canonicalize(given)) {
             Some(Ok(path)) => path.to_string_lossy().into_owned(),
             _ => given.clone(),
         };
         let projects = self.projects.iter().map(project).collect();
-        Ok(Export {
+        Ok(Input {
             roots: self.roots.clone(),
-            out,
-            writer: self.writer.clone(),
             selection: Selection { since: self.since, until: self.until, projects, skips_subagents: self.no_subagents },
             keeps_content: !self.no_content,
             redactor: (!self.no_redact).then(|| self.redactor()).transpose()?,
             prices: Prices::load(self.prices.as_deref())?,
         })
+    }
+
+    pub fn has_patterns(&self) -> bool {
+        self.redact_file.is_some() || !self.redact_pattern.is_empty()
     }
 
     fn redactor(&self) -> Result<Redactor> {

@@ -1,4 +1,4 @@
-//! Sightings that have to wait for the end of the run, kept on disk.
+//! Records that have to wait for the end of a run, kept on disk by key.
 //!
 //! Those of one key form a chain, so memory holds one place for each key however often it recurs.
 
@@ -8,10 +8,10 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use foldhash::HashMap;
+use serde::de::DeserializeOwned;
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::store::{cannot_write, create_file};
-use crate::model::Row;
+use crate::files::{cannot_write, create_file};
 
 /// The digest of a row's key. Wide enough that two keys never share one.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -19,7 +19,11 @@ pub struct Key([u64; 2]);
 
 impl Key {
     pub fn of(key: &str) -> Self {
-        let digest = xxh3_128(key.as_bytes());
+        Self::of_bytes(key.as_bytes())
+    }
+
+    pub fn of_bytes(key: &[u8]) -> Self {
+        let digest = xxh3_128(key);
         Self([digest as u64, (digest >> 64) as u64])
     }
 
@@ -63,7 +67,7 @@ impl Spill {
             .with_context(|| cannot_write(&self.path))
     }
 
-    /// Makes a key wait with no sighting, so that its stored row is looked at.
+    /// Makes a key wait with no record.
     pub fn touch(&mut self, key: Key) {
         self.latest.entry(key).or_default();
     }
@@ -74,29 +78,30 @@ impl Spill {
         Ok(std::mem::take(&mut self.latest))
     }
 
-    pub fn reader(&self) -> SpillReader {
-        SpillReader { path: self.path.clone(), file: None, position: 0, buffer: Vec::new() }
+    /// Reading `ahead` some bytes pays if records are read in about the order in which they came.
+    pub fn reader(&self, ahead: usize) -> SpillReader {
+        SpillReader { path: self.path.clone(), file: None, ahead, position: 0, buffer: Vec::new() }
     }
 }
 
 pub struct SpillReader {
     path: PathBuf,
-    /// Records are mostly read in order, so one read of the file serves many.
     file: Option<BufReader<File>>,
+    ahead: usize,
     position: u64,
     buffer: Vec<u8>,
 }
 
 impl SpillReader {
     /// The row at `link`, which moves on to the one before.
-    pub fn next<R: Row>(&mut self, link: &mut Link) -> Result<Option<R>> {
+    pub fn next<R: DeserializeOwned>(&mut self, link: &mut Link) -> Result<Option<R>> {
         if link.len == 0 {
             return Ok(None);
         }
         let mut read = || {
             let file = match &mut self.file {
                 Some(file) => file,
-                none => none.insert(BufReader::with_capacity(32 << 10, File::open(&self.path)?)),
+                none => none.insert(BufReader::with_capacity(self.ahead, File::open(&self.path)?)),
             };
             self.buffer.resize(link.len as usize, 0);
             file.seek_relative(link.offset as i64 - self.position as i64)?;

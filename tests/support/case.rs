@@ -84,10 +84,19 @@ impl Case {
         self
     }
 
-    /// `turnlake export`, with nothing in its environment but a home.
     pub fn bare_command(&self) -> Command {
+        self.turnlake("export")
+    }
+
+    /// The binary, with nothing in its environment but a home.
+    pub fn turnlake(&self, subcommand: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_turnlake"));
-        command.env_clear().env("HOME", self.home.path()).env("TZ", "UTC").current_dir(self.home.path()).arg("export");
+        command
+            .env_clear()
+            .env("HOME", self.home.path())
+            .env("TZ", "UTC")
+            .current_dir(self.home.path())
+            .arg(subcommand);
         command
     }
 

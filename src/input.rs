@@ -1,0 +1,76 @@
+//! What every command that reads transcripts is told: where they are and what to keep of them.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+
+use crate::lake::{Settings, Update};
+use crate::model::digest;
+use crate::pipeline::{Cursors, Finisher, Pipeline, Plan, Report};
+use crate::price::Prices;
+use crate::redact::Redactor;
+use crate::scan::{self, Role, Scan, Source};
+use crate::session::Selection;
+
+pub struct Input {
+    pub roots: Vec<PathBuf>,
+    pub selection: Selection,
+    pub keeps_content: bool,
+    pub redactor: Option<Redactor>,
+    pub prices: Prices,
+}
+
+/// Told how a run is getting on.
+pub trait Progress: Sync {
+    fn start_reading(&self, _bytes: u64) {}
+    fn start_sending(&self, _turns: u64) {}
+    fn advance(&self, _amount: u64) {}
+    /// For what the user should know before the run is over.
+    fn warn(&self, _message: &str) {}
+    fn debug(&self, _message: &str) {}
+}
+
+impl Progress for () {}
+
+impl Input {
+    pub fn scan(&self) -> Result<Scan> {
+        let mut scan = scan::scan(&self.roots);
+        if self.selection.skips_subagents {
+            scan.sources.retain(|source| !matches!(source.identity().role, Role::Agent(_)));
+        }
+        let looked: Vec<_> =
+            scan.problems.iter().map(|problem| format!("{}: {}", problem.path, problem.cause)).collect();
+        ensure!(!scan.roots.is_empty(), "found no transcripts in {}", looked.join("; nor in "));
+
+        Ok(scan)
+    }
+
+    /// Carries out `plans`, which are some of `sources`, into `update`.
+    pub fn read(
+        &self,
+        plans: Vec<Plan>,
+        sources: &[Source],
+        known: &Cursors,
+        update: &Update,
+        progress: &dyn Progress,
+    ) -> Result<Report> {
+        progress.start_reading(plans.iter().map(Plan::bytes).sum());
+        let pipeline = Pipeline {
+            selection: &self.selection,
+            finisher: &Finisher::new(&self.prices, self.redactor.as_ref(), self.keeps_content),
+            sink: &|rows| update.add(rows),
+            on_progress: &|bytes| progress.advance(bytes),
+        };
+        pipeline.run(plans, sources, known)
+    }
+
+    pub fn settings(&self) -> Settings {
+        let patterns = self.redactor.iter().flat_map(Redactor::users_patterns);
+        Settings {
+            content: self.keeps_content,
+            redaction: self.redactor.is_some(),
+            subagents: !self.selection.skips_subagents,
+            redaction_patterns: patterns.map(|pattern| format!("{:06x}", digest(pattern) >> 40)).collect(),
+        }
+    }
+}

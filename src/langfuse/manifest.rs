@@ -1,0 +1,98 @@
+//! Which transcripts have nothing left to deliver. Losing it costs one full read.
+//!
+//! A session is read whole, with all its files, if any of them changed or still has something to send.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::Result;
+use foldhash::{HashMap, HashSet};
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use crate::files;
+use crate::model::{digest, digest_of};
+use crate::pipeline::Report;
+use crate::scan::{Scan, Source, SourceKey, Stamp};
+use crate::transcript::{Chunks, Parser};
+
+const HEADER: &[u8] = b"turnlake delivery manifest 1\n";
+
+#[derive(PartialEq, Serialize, Deserialize)]
+struct Done {
+    root: SourceKey,
+    stamp: Stamp,
+    sidecar: Option<Stamp>,
+    /// The digest of the filters and settings that it was read with.
+    terms: u64,
+}
+
+impl Done {
+    fn new(source: &Source, terms: u64) -> Self {
+        Self { root: source.root, stamp: source.stamp, sidecar: source.sidecar, terms }
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Manifest(HashMap<SourceKey, Done>);
+
+impl Manifest {
+    pub fn read(path: &Path) -> Result<Self> {
+        let bytes = files::read(path)?.unwrap_or_default();
+        Ok(files::unseal(HEADER, &bytes).unwrap_or_default())
+    }
+
+    pub fn write(&self, path: &Path) -> Result<()> {
+        let next = path.with_extension("next");
+        files::write(&next, &files::seal(HEADER, self)?)?;
+        files::rename(&next, path)
+    }
+
+    pub fn sources_to_read(&self, sources: &[Source], terms: u64) -> Vec<Source> {
+        let is_done = |source: &Source| self.0.get(&source.key).is_some_and(|done| *done == Done::new(source, terms));
+        let changed: Vec<&Source> = sources.iter().filter(|source| !is_done(source)).collect();
+        if changed.len() == sources.len() || changed.is_empty() {
+            return changed.into_iter().cloned().collect();
+        }
+        let sessions: HashSet<u64> =
+            changed.par_iter().filter_map(|source| named_session(source).or_else(|| first_session(source))).collect();
+        sources
+            .par_iter()
+            .filter(|source| !is_done(source) || named_session(source).is_some_and(|id| sessions.contains(&id)))
+            .cloned()
+            .collect()
+    }
+
+    /// Takes in a run that read `report` and left something to send in the `pending` sessions.
+    pub fn advance(&mut self, scan: &Scan, report: &Report, pending: &HashSet<u64>, terms: u64) {
+        let mut kept = HashMap::default();
+        for source in &scan.sources {
+            let earlier = self.0.remove(&source.key);
+            let done = match report.read.get(&source.key) {
+                Some(read) => {
+                    read.sessions.iter().all(|session| !pending.contains(session)).then(|| Done::new(source, terms))
+                }
+                None => earlier,
+            };
+            kept.extend(done.map(|done| (source.key, done)));
+        }
+        self.0.retain(|_, done| !scan.roots.contains(&done.root));
+        self.0.extend(kept);
+    }
+}
+
+pub fn terms(selection: u64, with_subagents: bool) -> u64 {
+    digest_of(&[&selection.to_le_bytes(), &[with_subagents.into()]])
+}
+
+fn named_session(source: &Source) -> Option<u64> {
+    source.identity().session_id.as_deref().map(digest)
+}
+
+/// A subagent's file that lies beside the sessions names its own only inside.
+fn first_session(source: &Source) -> Option<u64> {
+    let mut buffer = Vec::new();
+    let chunk = Chunks::new(File::open(&source.path).ok()?.take(source.stamp.len), 0).next(&mut buffer).ok()?;
+    Parser::new(false).parse(&chunk).lines.iter().find_map(|line| line.context.session_id.as_deref().map(digest))
+}

@@ -1,0 +1,131 @@
+//! One pass over the staged turns: every core encodes, and a few threads send.
+
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::mpsc::{self, SyncSender};
+use std::thread;
+
+use anyhow::Result;
+use foldhash::HashSet;
+use parking_lot::Mutex;
+
+use super::ids::SpanId;
+use super::ledger::State;
+use super::outlet::Outlet;
+use super::trace::{Observation, Observer, Placement, place};
+use super::wire::{Batch, Encoder, Item};
+use crate::input::Progress;
+use crate::model::digest;
+
+/// With the two batches that may wait for them, this bounds memory however slow the server is.
+const REQUESTS_IN_FLIGHT: usize = 4;
+
+/// What a pass left.
+#[derive(Default)]
+pub struct Remainder {
+    pub unfinished: u64,
+    /// The digests of the sessions that a later run has to read again.
+    pub sessions: HashSet<u64>,
+    /// Whether something that was offered is known not to have arrived, and may next time.
+    pub is_worth_retrying: bool,
+}
+
+pub struct Pass<'a> {
+    pub observer: Observer<'a>,
+    pub encoder: &'a Encoder<'a>,
+    pub outlet: &'a Outlet<'a>,
+    pub progress: &'a dyn Progress,
+}
+
+struct Shared {
+    placements: Vec<Placement>,
+    next_turn: AtomicUsize,
+    batch: Mutex<Batch>,
+    /// Every observation that was offered, with its session.
+    offered: Mutex<Vec<(SpanId, u64)>>,
+    remainder: Mutex<Remainder>,
+    has_failed: AtomicBool,
+}
+
+impl Pass<'_> {
+    pub fn run(&self) -> Result<Remainder> {
+        let turns = &self.observer.staged.turns;
+        self.progress.start_sending(turns.len() as u64);
+        let shared = Shared {
+            placements: place(turns, &self.observer.ledger.read()),
+            next_turn: AtomicUsize::new(0),
+            batch: Mutex::default(),
+            offered: Mutex::default(),
+            remainder: Mutex::default(),
+            has_failed: AtomicBool::new(false),
+        };
+        let fail = |_: &anyhow::Error| shared.has_failed.store(true, Ordering::Relaxed);
+        let (queue, batches) = mpsc::sync_channel::<Vec<Item>>(2);
+        let batches = Mutex::new(batches);
+        let send = || {
+            let mut result = Ok(());
+            // After a failure the queue is still emptied, so that no encoder waits on it for ever.
+            while let Some(items) = { batches.lock().recv().ok() } {
+                if !shared.has_failed.load(Ordering::Relaxed) {
+                    result = self.outlet.send(&items).inspect_err(fail);
+                }
+            }
+            result
+        };
+        thread::scope(|scope| {
+            let senders: Vec<_> = (0..REQUESTS_IN_FLIGHT).map(|_| scope.spawn(send)).collect();
+            let encoded = rayon::broadcast(|_| self.encode(&shared, &queue).inspect_err(fail));
+            let last = std::mem::take(&mut shared.batch.lock().items);
+            let queued = if last.is_empty() {
+                Ok(())
+            } else {
+                queue.send(last).map_err(|_| anyhow::anyhow!("no thread is sending"))
+            };
+            drop(queue);
+            let sent: Vec<_> =
+                senders.into_iter().map(|sender| sender.join().expect("sending does not panic")).collect();
+            sent.into_iter().chain(encoded).chain([queued]).collect::<Result<()>>()
+        })?;
+
+        let (mut remainder, ledger, tally) =
+            (shared.remainder.into_inner(), self.observer.ledger.read(), self.outlet.tally.lock());
+        for (id, session) in shared.offered.into_inner().into_iter().filter(|(id, _)| ledger.state(*id) != State::Sent)
+        {
+            remainder.sessions.insert(session);
+            remainder.is_worth_retrying |= ledger.state(id) == State::Unsent && !tally.refused.contains_key(&id);
+        }
+        Ok(remainder)
+    }
+
+    /// Takes turns in order of time, so that a request touches few of the server's partitions.
+    fn encode(&self, shared: &Shared, queue: &SyncSender<Vec<Item>>) -> Result<()> {
+        let mut reader = self.observer.staged.reader();
+        while !shared.has_failed.load(Ordering::Relaxed) {
+            let index = shared.next_turn.fetch_add(1, Ordering::Relaxed);
+            let Some((turn, placement)) = self.observer.staged.turns.get(index).zip(shared.placements.get(index))
+            else {
+                break;
+            };
+            self.progress.advance(1);
+            if placement.is_foreign {
+                continue;
+            }
+            let (session, mut opens_turn) = (digest(&turn.session_id), true);
+            let mut emit = |observation: &Observation| {
+                shared.offered.lock().push((observation.id, session));
+                if self.outlet.tally.lock().refused.contains_key(&observation.id) {
+                    return Ok(());
+                }
+                let item = Item::new(observation, self.encoder.encode(observation, std::mem::take(&mut opens_turn))?);
+                let full = shared.batch.lock().push(item);
+                full.map_or(Ok(()), |items| queue.send(items).map_err(|_| anyhow::anyhow!("no thread is sending")))
+            };
+            let verdict = self.observer.observe(turn, placement, &mut reader, &mut emit)?;
+            if verdict.unfinished > 0 || verdict.is_unconfirmed {
+                let mut remainder = shared.remainder.lock();
+                remainder.unfinished += verdict.unfinished;
+                remainder.sessions.insert(session);
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,13 @@
+//! Rows to observations: which trace each belongs in, what it says, and whether it is finished.
+
+mod chat;
+mod observation;
+mod observe;
+mod place;
+mod stage;
+mod text;
+
+pub use observation::{Kind, Level, Observation, Payload, SENDER};
+pub use observe::Observer;
+pub use place::{Placement, main_trace_name, place};
+pub use stage::{Staged, StagedTurn};

@@ -1,0 +1,211 @@
+//! Regroups finished rows by turn. Their text waits on disk; memory holds an outline.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use foldhash::{HashMap, HashSet};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::text::Excerpt;
+use crate::lake::Update;
+use crate::langfuse::ids::SpanId;
+use crate::model::{Generation, Label, LinkSource, Rows, Time, Tool, Turn, TurnId, Usage, digest};
+use crate::spill::{Key, Link, Spill, SpillReader};
+
+/// A row with its text taken out and cut.
+#[derive(Serialize, Deserialize)]
+enum Piece {
+    Turn(Box<(Turn, [Excerpt; 2])>),
+    Generation(Box<(Generation, [Excerpt; 2])>),
+    Tool(Box<(Tool, [Excerpt; 2])>),
+    Usage(Box<Usage>),
+}
+
+/// The rows of one turn that belong to no generation, or those of one generation.
+#[derive(Default)]
+pub struct Bundle {
+    /// With its prompt and response.
+    pub turn: Option<(Turn, [Excerpt; 2])>,
+    /// With its text and thinking.
+    pub generation: Option<(Generation, [Excerpt; 2])>,
+    /// With their input and output.
+    pub tools: Vec<(Tool, [Excerpt; 2])>,
+    pub usage: Vec<Usage>,
+}
+
+pub struct StagedTurn {
+    pub id: TurnId,
+    pub session_id: Label,
+    pub agent_id: Option<Label>,
+    pub agent_type: Option<Label>,
+    pub number: i64,
+    pub started_at: Time,
+    pub ended_at: Time,
+    /// The latest time in its whole thread, and whether it is that thread's last turn.
+    pub thread_end: Time,
+    pub is_last: bool,
+    /// The turn and the span that it hangs under.
+    pub parent: Option<(TurnId, SpanId)>,
+    /// Whether nothing that comes later can give it another parent.
+    pub is_placed: bool,
+    /// Which may be a copy that another turn owns.
+    pub first_generation: Option<SpanId>,
+    /// Its own, in order.
+    pub generations: Vec<(SpanId, Link)>,
+    pub link: Link,
+}
+
+pub struct Staged {
+    /// In order of start.
+    pub turns: Vec<StagedTurn>,
+    pub source_paths: HashMap<Label, Label>,
+    spill: Spill,
+}
+
+#[derive(Default)]
+struct Outline {
+    source_paths: HashMap<Label, Label>,
+    /// Each with the digest of its parent call's id.
+    turns: Vec<(StagedTurn, Option<u64>)>,
+    generations: Vec<(TurnId, i64, SpanId)>,
+    wanted_calls: HashSet<u64>,
+    /// The spans of a wanted call and of its generation.
+    calls: HashMap<u64, (SpanId, SpanId)>,
+}
+
+fn key(span: SpanId) -> Key {
+    Key::of_bytes(&span.0.to_le_bytes())
+}
+
+impl Outline {
+    fn add(&mut self, rows: &Rows) {
+        self.source_paths.extend(rows.sessions.iter().map(|row| (row.session_id.clone(), row.source_path.clone())));
+        for Turn { place, derived, started_at, ended_at, clues, .. } in &rows.turns {
+            // Langfuse needs a time, even where the transcript has none.
+            let started_at = started_at.unwrap_or_else(Time::now);
+            let ended_at = ended_at.unwrap_or(started_at);
+            let is_guess = matches!(derived.link_source, None | Some(LinkSource::Prompt | LinkSource::TypeAndTime));
+            let turn = StagedTurn {
+                id: place.turn_id,
+                session_id: place.session_id.clone(),
+                agent_id: place.agent_id.clone(),
+                agent_type: derived.agent_type.clone(),
+                number: derived.turn_number,
+                started_at,
+                ended_at,
+                thread_end: ended_at,
+                is_last: true,
+                parent: (derived.link_source == Some(LinkSource::Command))
+                    .then(|| (derived.root_turn_id, SpanId::of_turn(derived.root_turn_id))),
+                is_placed: place.agent_id.is_none() || !is_guess,
+                first_generation: clues.first_generation_id.as_deref().map(SpanId::of_call),
+                generations: Vec::new(),
+                link: Link::default(),
+            };
+            let call = derived.parent_tool_id.as_deref().map(digest);
+            self.wanted_calls.extend(call);
+            self.turns.push((turn, call));
+        }
+        let outline = |row: &Generation| {
+            (row.place.turn_id, Time::or_last(row.claim.rank.first_line_at), SpanId::of_call(&row.generation_id))
+        };
+        self.generations.extend(rows.generations.iter().map(outline));
+        for tool in rows.tools.iter().filter(|tool| self.wanted_calls.contains(&digest(&tool.tool_id))) {
+            self.calls.insert(digest(&tool.tool_id), (SpanId::of_tool(tool), SpanId::of_call(&tool.generation_id)));
+        }
+    }
+
+    fn into_turns(mut self, links: &HashMap<Key, Link>) -> Vec<StagedTurn> {
+        let link = |span| links.get(&key(span)).copied().unwrap_or_default();
+        let callers: HashSet<SpanId> = self.calls.values().map(|(_, generation)| *generation).collect();
+        let turn_of: HashMap<_, _> = self
+            .generations
+            .iter()
+            .filter(|(.., span)| callers.contains(span))
+            .map(|(turn, _, span)| (*span, *turn))
+            .collect();
+        self.generations.sort_unstable();
+        let finish = |(mut turn, call): (StagedTurn, Option<u64>)| {
+            let own = self.generations[self.generations.partition_point(|(id, ..)| *id < turn.id)..]
+                .iter()
+                .take_while(|(id, ..)| *id == turn.id);
+            turn.generations = own.map(|(.., span)| (*span, link(*span))).collect();
+            turn.link = link(SpanId::of_turn(turn.id));
+            let call = call.and_then(|call| self.calls.get(&call));
+            turn.parent =
+                turn.parent.or_else(|| call.and_then(|(tool, generation)| Some((*turn_of.get(generation)?, *tool))));
+            turn
+        };
+        let mut turns: Vec<_> = self.turns.into_iter().map(finish).collect();
+        turns.sort_by(|a, b| (&a.session_id, &a.agent_id, a.number).cmp(&(&b.session_id, &b.agent_id, b.number)));
+        for thread in turns.chunk_by_mut(|a, b| (&a.session_id, &a.agent_id) == (&b.session_id, &b.agent_id)) {
+            let (end, count) = (thread.iter().map(|turn| turn.ended_at).max().unwrap_or_default(), thread.len());
+            thread
+                .iter_mut()
+                .zip(1..)
+                .for_each(|(turn, place)| (turn.thread_end, turn.is_last) = (end, place == count));
+        }
+        turns.sort_unstable_by_key(|turn| (turn.started_at, turn.id));
+        turns
+    }
+}
+
+impl Staged {
+    pub fn new(update: &Update, spill_path: PathBuf, max_chars: usize) -> Result<Self> {
+        let (outline, spill) = (Mutex::new(Outline::default()), Mutex::new(Spill::new(spill_path)));
+        update.read(&|rows| {
+            outline.lock().add(&rows);
+            let cut = |texts: [&mut Option<String>; 2], describes| {
+                texts.map(|text| Excerpt::new(text.take(), max_chars, describes))
+            };
+            let turns = rows.turns.into_iter().map(|mut row| {
+                let texts = cut([&mut row.prompt, &mut row.response], true);
+                (SpanId::of_turn(row.place.turn_id), Piece::Turn(Box::new((row, texts))))
+            });
+            let generations = rows.generations.into_iter().map(|mut row| {
+                let texts = cut([&mut row.text, &mut row.thinking], false);
+                (SpanId::of_call(&row.generation_id), Piece::Generation(Box::new((row, texts))))
+            });
+            let tools = rows.tools.into_iter().map(|mut row| {
+                let texts = cut([&mut row.input, &mut row.output], false);
+                (SpanId::of_call(&row.generation_id), Piece::Tool(Box::new((row, texts))))
+            });
+            let usage = rows.usage.into_iter().map(|row| {
+                (
+                    row.generation_id.as_deref().map_or(SpanId::of_turn(row.place.turn_id), SpanId::of_call),
+                    Piece::Usage(Box::new(row)),
+                )
+            });
+            let mut bytes = Vec::new();
+            turns.chain(generations).chain(tools).chain(usage).try_for_each(|(bundle, piece)| {
+                bytes.clear();
+                postcard::to_io(&piece, &mut bytes)?;
+                spill.lock().push(key(bundle), &bytes)
+            })
+        })?;
+        let (mut outline, mut spill) = (outline.into_inner(), spill.into_inner());
+        let source_paths = std::mem::take(&mut outline.source_paths);
+        Ok(Self { turns: outline.into_turns(&spill.take()?), source_paths, spill })
+    }
+
+    pub fn reader(&self) -> SpillReader {
+        self.spill.reader(0)
+    }
+}
+
+impl Bundle {
+    pub fn read(reader: &mut SpillReader, mut link: Link) -> Result<Self> {
+        let mut bundle = Self::default();
+        while let Some(piece) = reader.next(&mut link)? {
+            match piece {
+                Piece::Turn(turn) => bundle.turn = Some(*turn),
+                Piece::Generation(generation) => bundle.generation = Some(*generation),
+                Piece::Tool(tool) => bundle.tools.push(*tool),
+                Piece::Usage(usage) => bundle.usage.push(*usage),
+            }
+        }
+        bundle.tools.sort_by(|(a, _), (b, _)| (a.started_at, &a.tool_id).cmp(&(b.started_at, &b.tool_id)));
+        Ok(bundle)
+    }
+}

@@ -1,0 +1,15 @@
+//! `turnlake langfuse`, through the binary and against a server on loopback.
+
+mod backfill;
+#[expect(dead_code, reason = "the tests of export use the rest")]
+#[path = "../support/case.rs"]
+mod case;
+mod faults;
+mod files;
+#[path = "../support/generate/mod.rs"]
+mod generate;
+mod other_senders;
+mod server;
+mod settings;
+mod timing;
+mod traces;
