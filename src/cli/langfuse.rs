@@ -114,8 +114,12 @@ impl LangfuseArgs {
         ensure!(max_chars > 0, "--max-chars or CC_LANGFUSE_MAX_CHARS is 0; to send no text, use --no-content");
         ensure!(!self.timeout.is_zero(), "--timeout is 0");
         let window = number("CC_LANGFUSE_SUBAGENT_TIME_WINDOW_S")?.map(Duration::try_from_secs_f64).transpose();
+        let mut input = self.input.resolve()?;
+        if let Some((redactor, key)) = input.redactor.as_mut().zip(setting("LANGFUSE_SECRET_KEY")) {
+            redactor.add_own_secret(&key);
+        }
         Ok(Backfill {
-            input: self.input.resolve()?,
+            input,
             destination: self.destination()?,
             protocol: self.protocol,
             labels: Labels {

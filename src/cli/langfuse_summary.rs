@@ -89,14 +89,19 @@ pub fn run(mut backfill: Backfill, terminal: &Terminal) -> Result<Summary> {
     let takes_nothing =
         outcome.reading.turns_left_out > 0 && outcome.turns_selected == 0 && outcome.files_unchanged == 0;
     warnings.extend(takes_nothing.then(|| "no turn passes the filters".to_owned()));
-    Ok(Summary { warnings, text: table(lines), json, errors: errors(&outcome, only_verifies) })
+    Ok(Summary {
+        warnings,
+        text: table(lines),
+        json,
+        errors: errors(&outcome, only_verifies, !backfill.input.selection.projects.is_empty()),
+    })
 }
 
 fn observations(shortfalls: &[Shortfall]) -> u64 {
     shortfalls.iter().map(|shortfall| shortfall.observations as u64).sum()
 }
 
-fn errors(outcome: &Outcome, only_verifies: bool) -> Vec<String> {
+fn errors(outcome: &Outcome, only_verifies: bool, has_projects: bool) -> Vec<String> {
     let mut errors = reading_errors(&outcome.problems);
     let mut list = |shortfalls: &[Shortfall], fault: &str, advice: &str| {
         errors.extend(shortfalls.iter().take(MAX_LISTED).map(
@@ -119,12 +124,8 @@ fn errors(outcome: &Outcome, only_verifies: bool) -> Vec<String> {
         "unconfirmed",
         "The server may have them and not show them. To send them again at the risk of doubling them, run with --resend-missing",
     );
-    if let Some(verification) = &outcome.verification.as_ref().filter(|_| !only_verifies) {
-        list(
-            &verification.not_resent,
-            "still missing",
-            "Their transcripts are gone, or not below these roots and filters",
-        );
+    if let Some(verification) = outcome.verification.as_ref().filter(|_| !only_verifies && !has_projects) {
+        list(&verification.not_resent, "still missing", "Their transcripts are gone, or not below these roots");
     }
     let refused = outcome.refused.iter().take(MAX_LISTED);
     errors.extend(refused.map(|refusal| {

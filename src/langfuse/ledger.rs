@@ -93,6 +93,7 @@ enum Record {
     Close {
         batch: u64,
         state: State,
+        at: Time,
     },
 }
 
@@ -100,7 +101,7 @@ pub struct Known {
     pub trace: Trace,
     pub from: Time,
     pub to: Time,
-    /// When a span of it was last sent.
+    /// When a request with a span of it last ended.
     pub sent_at: Time,
     pub is_foreign: bool,
 }
@@ -165,7 +166,9 @@ impl Ledger {
         if sound_bytes == 0 {
             self.write(Record::Ledger { format: FORMAT, destination: destination.to_owned() })?;
         }
-        Ok(())
+        // A killed run may have been sending these until a moment ago.
+        let open: Vec<u64> = self.open_batches.keys().copied().collect();
+        open.into_iter().try_for_each(|batch| self.close(batch, State::Sending))
     }
 
     pub fn disclose(&mut self, disclosure: Disclosure) -> Result<()> {
@@ -182,7 +185,7 @@ impl Ledger {
     }
 
     pub fn close(&mut self, batch: u64, state: State) -> Result<()> {
-        self.write(Record::Close { batch, state })
+        self.write(Record::Close { batch, state, at: Time::now() })
     }
 
     pub fn sync(&self) -> Result<()> {
@@ -223,11 +226,11 @@ impl Ledger {
                     }
                 }
             }
-            Record::Close { batch, state } => {
+            Record::Close { batch, state, at } => {
                 for id in self.open_batches.remove(&batch).unwrap_or_default() {
-                    self.keys.entry(id).and_modify(|(_, known)| {
-                        *known = known.map(|known| if known == State::Sending { state } else { known })
-                    });
+                    if let Some((index, known @ Some(State::Sending))) = self.keys.get_mut(&id) {
+                        (*known, self.traces[*index as usize].sent_at) = (Some(state), at);
+                    }
                 }
             }
         }

@@ -19,6 +19,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use foldhash::HashSet;
 use parking_lot::RwLock;
 use serde::Serialize;
 
@@ -27,7 +28,7 @@ use crate::lake::{Lake, Rules};
 use crate::model::{Time, TurnId};
 use crate::pipeline::{Cursors, Plan, Reading, Report};
 use crate::scan::{Problem, Source};
-use confirm::confirm;
+use confirm::{Arrivals, confirm};
 use ids::SpanId;
 use ledger::{Disclosure, Ledger, Spans, State};
 use manifest::Manifest;
@@ -37,12 +38,13 @@ use pass::{Pass, Remainder};
 pub use server::Address;
 use server::Server;
 use state::StateFolder;
-use trace::{Observer, Staged};
+use trace::{Observer, Staged, place};
 use wire::Encoder;
 pub use wire::{Labels, Protocol};
 
-/// How often one run looks up what was unclear and sends what was missing.
-const MAX_PASSES: usize = 8;
+/// The most observations in one request, for each pass that a run may make. What keeps failing goes
+/// in ever smaller requests, until one observation that the server chokes on holds up no other.
+const PASSES: [usize; 8] = [2000, 2000, 200, 20, 1, 1, 1, 1];
 
 pub enum Destination {
     Server {
@@ -101,7 +103,7 @@ pub struct Verification {
     pub missing: Vec<Shortfall>,
     /// Not found, and so old that the server may be hiding them.
     pub too_old_to_tell: Vec<Shortfall>,
-    /// Marked to be sent again, but in no transcript that was read.
+    /// Missing, and in no transcript that was read.
     pub not_resent: Vec<Shortfall>,
 }
 
@@ -143,12 +145,21 @@ impl Backfill {
         if !only_verifies {
             self.agree(&mut ledger)?;
         }
+        let mut to_resend = Vec::new();
         if let Some(server) = server.as_ref().filter(|_| self.verifies || self.resends_missing) {
-            outcome.verification = Some(self.verify(server, &mut ledger, &state)?);
+            if ledger.is_empty() {
+                progress.warn(&format!(
+                    "the ledger in {} records no delivery, so there is nothing to verify",
+                    state.path.display()
+                ));
+            }
+            to_resend = self.verify(server, &mut ledger, &mut outcome)?;
         }
         if only_verifies {
-            outcome.unconfirmed = shortfalls(ledger.spans_in(State::Sending).iter().map(|(spans, _)| spans));
             return Ok(outcome);
+        }
+        if !to_resend.is_empty() {
+            state.forget_manifest()?;
         }
 
         // What the ledger does not know has to be read, whatever the manifest says.
@@ -162,6 +173,16 @@ impl Backfill {
             let survey = survey::survey(server, &staged.turns, &mut ledger)?;
             (outcome.turns_from_other_senders, outcome.turns_too_old_to_check) =
                 (survey.foreign_turns, survey.unchecked_turns);
+        }
+
+        if let Some(verification) = &mut outcome.verification {
+            // Only what this run can send: the rest would go with some later run, unasked.
+            let traces: HashSet<TurnId> =
+                place(&staged.turns, &ledger).iter().map(|placement| placement.trace.id).collect();
+            let (selected, others): (Vec<_>, Vec<_>) =
+                to_resend.into_iter().partition(|spans| traces.contains(&spans.trace.id));
+            verification.not_resent = shortfalls(&others);
+            ledger.set(State::Unsent, selected)?;
         }
 
         let server = server.as_ref();
@@ -196,12 +217,6 @@ impl Backfill {
             observation_id: id.to_string(),
             reason,
         };
-        if let Some(verification) = &mut outcome.verification {
-            let mut unsent = ledger.read().spans_in(State::Unsent);
-            unsent.iter_mut().for_each(|(spans, _)| spans.ids.retain(|id| !tally.refused.contains_key(id)));
-            verification.not_resent =
-                shortfalls(unsent.iter().map(|(spans, _)| spans).filter(|spans| !spans.ids.is_empty()));
-        }
         scan.problems.append(&mut report.problems);
         Ok(Outcome {
             empty_roots: scan.empty_roots,
@@ -228,32 +243,26 @@ impl Backfill {
         ledger.disclose(disclosure)
     }
 
-    /// Reads back what the ledger has as delivered and, if asked to, marks what is missing as unsent.
-    fn verify(&self, server: &Server, ledger: &mut Ledger, state: &StateFolder) -> Result<Verification> {
+    /// Reads back what the ledger has as delivered or unconfirmed. Returns what may be sent again too.
+    fn verify(&self, server: &Server, ledger: &mut Ledger, outcome: &mut Outcome) -> Result<Vec<Spans>> {
         let (since, until) = (self.input.selection.since, self.input.selection.until);
         let mut delivered = ledger.spans_in(State::Sent);
         delivered.retain(|(spans, _)| {
             since.is_none_or(|since| spans.to >= since) && until.is_none_or(|until| spans.from < until)
         });
-        let mut arrivals = confirm(server, delivered, self.confirm_wait)?;
-        let verification = Verification {
-            found: confirm::count(&arrivals.found),
-            missing: shortfalls(&arrivals.missing),
-            too_old_to_tell: shortfalls(&arrivals.unknowable),
+        let Arrivals { found, missing, mut unknowable } = confirm(server, delivered, self.confirm_wait)?;
+        let unclear = confirm(server, ledger.spans_in(State::Sending), self.confirm_wait)?;
+        outcome.unconfirmed = shortfalls(unclear.missing.iter().chain(&unclear.unknowable));
+        outcome.verification = Some(Verification {
+            found: confirm::count(&found) + confirm::count(&unclear.found),
+            missing: shortfalls(&missing),
+            too_old_to_tell: shortfalls(&unknowable),
             not_resent: Vec::new(),
-        };
-        if self.resends_missing {
-            // On Cloud that can be all old history, so it takes both flags.
-            arrivals.missing.extend(arrivals.unknowable.into_iter().filter(|_| self.verifies));
-            let unconfirmed = confirm(server, ledger.spans_in(State::Sending), self.confirm_wait)?;
-            let unsent = [arrivals.missing, unconfirmed.missing, unconfirmed.unknowable].concat();
-            if !unsent.is_empty() {
-                state.forget_manifest()?;
-            }
-            ledger.set(State::Sent, unconfirmed.found)?;
-            ledger.set(State::Unsent, unsent)?;
-        }
-        Ok(verification)
+        });
+        ledger.set(State::Sent, unclear.found)?;
+        // On Cloud that can be all old history, so it takes both flags.
+        unknowable.retain(|_| self.verifies);
+        Ok([missing, unknowable, unclear.missing, unclear.unknowable].concat())
     }
 
     fn stage(&self, sources: &[Source], scratch: &Path, progress: &dyn Progress) -> Result<(Staged, Report)> {
@@ -291,20 +300,18 @@ impl Backfill {
     /// Sends, looks up what was unclear, and sends what proves to be missing.
     fn deliver(&self, pass: &Pass, server: Option<&Server>, outcome: &mut Outcome) -> Result<Remainder> {
         let ledger = pass.observer.ledger;
-        let mut remainder = pass.run()?;
+        let mut remainder = pass.run(PASSES[0])?;
         let Some(server) = server else { return Ok(remainder) };
-        for passes in 1.. {
+        for next in PASSES[1..].iter().map(Some).chain([None]) {
             let unclear = ledger.read().spans_in(State::Sending);
             let arrivals = confirm(server, unclear, self.confirm_wait)?;
             let is_incomplete = !arrivals.missing.is_empty() || remainder.is_worth_retrying;
             outcome.unconfirmed = shortfalls(&arrivals.unknowable);
             ledger.write().set(State::Sent, arrivals.found)?;
             ledger.write().set(State::Unsent, arrivals.missing)?;
-            outcome.gave_up = is_incomplete && passes == MAX_PASSES;
-            if !is_incomplete || outcome.gave_up {
-                break;
-            }
-            remainder = pass.run()?;
+            outcome.gave_up = is_incomplete && next.is_none();
+            let Some(max_items) = next.filter(|_| is_incomplete) else { break };
+            remainder = pass.run(*max_items)?;
         }
         Ok(remainder)
     }

@@ -18,8 +18,8 @@ use crate::model::{Label, Time, TurnId};
 
 /// So many requests in a row with an unclear outcome end the run.
 const MAX_UNCLEAR: u32 = 9;
-/// So many observations refused with none taken mean that the fault is not in them.
-const MAX_REFUSED_ALONE: usize = 20;
+/// So many new observations refused in a row mean that the fault is not in them.
+const MAX_REFUSED: u32 = 20;
 
 pub enum Target<'a> {
     Server(&'a Server<'a>),
@@ -64,6 +64,7 @@ pub struct Outlet<'a> {
     ledger: &'a RwLock<Ledger>,
     pub tally: Mutex<Tally>,
     unclear_in_a_row: AtomicU32,
+    refused_in_a_row: AtomicU32,
     needs_a_witness: AtomicBool,
 }
 
@@ -72,7 +73,15 @@ impl<'a> Outlet<'a> {
         let needs_a_witness = AtomicBool::new(
             matches!(target, Target::Server(server) if !ledger.read().oldest().is_some_and(|oldest| server.may_hide(oldest))),
         );
-        Self { target, protocol, ledger, tally: Mutex::default(), unclear_in_a_row: AtomicU32::new(0), needs_a_witness }
+        Self {
+            target,
+            protocol,
+            ledger,
+            tally: Mutex::default(),
+            unclear_in_a_row: 0.into(),
+            refused_in_a_row: 0.into(),
+            needs_a_witness,
+        }
     }
 
     pub fn send(&self, items: &[Item]) -> Result<()> {
@@ -109,7 +118,9 @@ impl<'a> Outlet<'a> {
         let close = |state| self.ledger.write().close(batch, state);
         match server.post(self.protocol, body) {
             Posted::Taken(failures) => {
-                self.unclear_in_a_row.store(0, Ordering::Relaxed);
+                [&self.unclear_in_a_row, &self.refused_in_a_row]
+                    .into_iter()
+                    .for_each(|count| count.store(0, Ordering::Relaxed));
                 let failures: HashMap<_, _> =
                     failures.into_iter().map(|(id, is_refusal, reason)| (id, (is_refusal, reason))).collect();
                 for item in items {
@@ -127,18 +138,18 @@ impl<'a> Outlet<'a> {
                     let (first, second) = items.split_at(items.len() / 2);
                     return self.post(server, first).and_then(|()| self.post(server, second));
                 };
-                let mut tally = self.tally.lock();
-                if tally.volume.observations == 0 && tally.refused.len() >= MAX_REFUSED_ALONE {
+                if self.refused_in_a_row.fetch_add((!item.is_retry).into(), Ordering::Relaxed) >= MAX_REFUSED {
                     bail!("the server refuses every observation: {reason}");
                 }
-                tally.refused.insert(item.id, (item.trace.id, reason));
+                self.tally.lock().refused.insert(item.id, (item.trace.id, reason));
                 Ok(())
             }
-            Posted::Unclear(reason) => {
+            Posted::Unclear(reason, sends_away) => {
+                close(State::Sending)?;
                 self.count(items, |_| true);
                 self.tally.lock().unclear.extend(items.iter().map(|item| item.id));
                 let in_a_row = self.unclear_in_a_row.fetch_add(1, Ordering::Relaxed) + 1;
-                if in_a_row >= MAX_UNCLEAR {
+                if in_a_row >= MAX_UNCLEAR || sends_away {
                     bail!("the server keeps failing ({reason}). Run again later: what it got will be looked up first");
                 }
                 server.backoff().wait_for_attempt(in_a_row as usize);

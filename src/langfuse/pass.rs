@@ -37,6 +37,7 @@ pub struct Pass<'a> {
 }
 
 struct Shared {
+    max_items: usize,
     placements: Vec<Placement>,
     next_turn: AtomicUsize,
     batch: Mutex<Batch>,
@@ -47,10 +48,11 @@ struct Shared {
 }
 
 impl Pass<'_> {
-    pub fn run(&self) -> Result<Remainder> {
+    pub fn run(&self, max_items: usize) -> Result<Remainder> {
         let turns = &self.observer.staged.turns;
         self.progress.start_sending(turns.len() as u64);
         let shared = Shared {
+            max_items,
             placements: place(turns, &self.observer.ledger.read()),
             next_turn: AtomicUsize::new(0),
             batch: Mutex::default(),
@@ -115,8 +117,13 @@ impl Pass<'_> {
                 if self.outlet.tally.lock().refused.contains_key(&observation.id) {
                     return Ok(());
                 }
-                let item = Item::new(observation, self.encoder.encode(observation, std::mem::take(&mut opens_turn))?);
-                let full = shared.batch.lock().push(item);
+                let is_retry = self.observer.ledger.read().trace_of(observation.id).is_some();
+                let item = Item::new(
+                    observation,
+                    self.encoder.encode(observation, std::mem::take(&mut opens_turn))?,
+                    is_retry,
+                );
+                let full = shared.batch.lock().push(item, shared.max_items);
                 full.map_or(Ok(()), |items| queue.send(items).map_err(|_| anyhow::anyhow!("no thread is sending")))
             };
             let verdict = self.observer.observe(turn, placement, &mut reader, &mut emit)?;

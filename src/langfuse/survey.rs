@@ -8,8 +8,8 @@ use foldhash::{HashMap, HashSet};
 use super::ids::SpanId;
 use super::ledger::{Ledger, Spans, State, Trace};
 use super::server::{Found, Query, Server};
-use super::trace::{StagedTurn, main_trace_name, place};
-use crate::model::{Label, Time, TurnId};
+use super::trace::{Placement, StagedTurn, main_trace_name, place};
+use crate::model::{Label, Origin, Time, TurnId};
 
 /// An old hook stamps a turn with the time that it was sent.
 const MARGIN: i64 = 3600 * Time::SECOND;
@@ -24,6 +24,7 @@ pub struct Survey {
 }
 
 pub fn survey(server: &Server, turns: &[StagedTurn], ledger: &mut Ledger) -> Result<Survey> {
+    complete_known_traces(server, turns, ledger)?;
     let unknown = unknown_roots(turns, ledger);
     let Some((first, _)) = unknown.first() else { return Ok(Survey::default()) };
     let (oldest, now) = (first.started_at, Time::now());
@@ -48,15 +49,14 @@ pub fn survey(server: &Server, turns: &[StagedTurn], ledger: &mut Ledger) -> Res
         sessions.into_iter().filter(|(id, _)| !id.is_empty()).map(|(id, (from, to))| (id, from, to)).collect();
     sessions.sort_by(|a, b| (a.1, &a.0).cmp(&(b.1, &b.0)));
 
-    let mut findings =
-        Findings { ours: BTreeMap::new(), foreign_traces: HashSet::default(), foreign_roots: Vec::new() };
+    let mut findings = Findings::default();
     let own_spans: HashSet<SpanId> = turns.iter().map(|turn| SpanId::of_turn(turn.id)).collect();
     let traces: HashMap<TurnId, &Trace> = unknown.iter().map(|(_, trace)| (trace.id, trace)).collect();
     server.find(Query::Sessions, &sessions, &mut |found| findings.add(found, &own_spans, &traces))?;
 
+    let mut ours = std::mem::take(&mut findings.ours);
     let foreign = findings.foreign_turns(turns);
-    let foreign =
-        unknown.iter().filter(|(turn, _)| foreign.contains(&turn.id) && !findings.ours.contains_key(&turn.id));
+    let foreign = unknown.iter().filter(|(turn, _)| foreign.contains(&turn.id) && !ours.contains_key(&turn.id));
     let foreign: Vec<_> = foreign
         .map(|(turn, trace)| {
             let ids = turn.generations.iter().map(|(id, _)| *id).chain([SpanId::of_turn(turn.id)]).collect();
@@ -66,15 +66,50 @@ pub fn survey(server: &Server, turns: &[StagedTurn], ledger: &mut Ledger) -> Res
     let foreign_turns = foreign.len() as u64;
     ledger.set(State::Foreign, foreign)?;
     // Of any other trace, the start may lie before the time that was asked for.
-    findings.ours.retain(|id, spans| traces.contains_key(id) || spans.ids.contains(&SpanId::of_turn(*id)));
+    ours.retain(|id, spans| traces.contains_key(id) || spans.ids.contains(&SpanId::of_turn(*id)));
     // In one record: a ledger that knew half of a trace would send the other half.
-    ledger.set(State::Sent, findings.ours.into_values().collect())?;
+    ledger.set(State::Sent, ours.into_values().collect())?;
 
     let visible_since = server.visible_since(oldest)?;
     let is_unchecked = |turn: &StagedTurn| turn.started_at < visible_since && !turn.generations.is_empty();
     let unchecked_turns =
         unknown_roots(turns, ledger).into_iter().filter(|(turn, _)| is_unchecked(turn)).count() as u64;
     Ok(Survey { foreign_turns, unchecked_turns })
+}
+
+/// The ledger may be behind: restored from a backup, or one of two that send the same history.
+fn complete_known_traces(server: &Server, turns: &[StagedTurn], ledger: &mut Ledger) -> Result<()> {
+    let mut traces = BTreeMap::new();
+    for (turn, Placement { trace, span, is_foreign, .. }) in turns.iter().zip(place(turns, ledger)) {
+        let mut ids = turn.generations.iter().map(|(id, _)| *id).chain([span]);
+        if !is_foreign && ledger.trace(trace.id).is_some() && ids.any(|id| ledger.trace_of(id).is_none()) {
+            let spans = traces.entry(trace.id).or_insert(Spans {
+                trace,
+                from: turn.started_at,
+                to: turn.ended_at,
+                ids: Vec::new(),
+                marks: Vec::new(),
+            });
+            spans.to = spans.to.max(turn.ended_at);
+        }
+    }
+    let wanted: Vec<_> = traces.values().map(|spans| (spans.trace.id.to_string(), spans.from, spans.to)).collect();
+    server.find(Query::Traces, &wanted, &mut |found| {
+        let id = SpanId::from_hex(&found.id).filter(|id| ledger.state(*id) == State::Unsent);
+        if let Some((id, spans)) = id.zip(TurnId::from_hex(&found.trace_id).and_then(|trace| traces.get_mut(&trace))) {
+            add_found(spans, id, &found);
+        }
+    })?;
+    ledger.set(State::Sent, traces.into_values().filter(|spans| !spans.ids.is_empty()).collect()).map(drop)
+}
+
+fn add_found(spans: &mut Spans, id: SpanId, found: &Found) {
+    let start = found.start.unwrap_or(spans.from);
+    (spans.from, spans.to) = (spans.from.min(start), spans.to.max(start));
+    spans.ids.push(id);
+    spans.marks.extend(
+        SpanId::from_hex(&found.parent_id).map(SpanId::as_parent).filter(|mark| spans.marks.last() != Some(mark)),
+    );
 }
 
 /// The turns that would start a trace of which the ledger knows nothing, in order of start.
@@ -86,10 +121,13 @@ fn unknown_roots<'a>(turns: &'a [StagedTurn], ledger: &Ledger) -> Vec<(&'a Stage
         .collect()
 }
 
+#[derive(Default)]
 struct Findings {
     ours: BTreeMap<TurnId, Spans>,
     foreign_traces: HashSet<TurnId>,
     foreign_roots: Vec<Found>,
+    /// When each observation of another sender starts, by session.
+    foreign_starts: HashMap<String, Vec<Time>>,
 }
 
 impl Findings {
@@ -99,6 +137,7 @@ impl Findings {
         let is_ours = found.is_ours || id.into_iter().chain(parent).any(|span| own_spans.contains(&span));
         let Some((trace_id, id)) = trace_id.zip(id).filter(|_| is_ours) else {
             self.foreign_traces.extend(trace_id);
+            self.foreign_starts.entry(found.session_id.clone()).or_default().extend(found.start);
             return self.foreign_roots.extend((found.is_root && found.is_claude_code).then_some(found));
         };
         let start = found.start.unwrap_or_default();
@@ -106,7 +145,7 @@ impl Findings {
             let turn_number = found.turn_number.unwrap_or(1);
             let told = || Trace {
                 id: trace_id,
-                session_id: found.session_id.into(),
+                session_id: found.session_id.as_str().into(),
                 name: main_trace_name(turn_number).into(),
                 turn_number,
             };
@@ -118,29 +157,45 @@ impl Findings {
                 marks: Vec::new(),
             }
         });
-        (spans.from, spans.to) = (spans.from.min(start), spans.to.max(start));
-        spans.ids.push(id);
-        spans.marks.extend(parent.map(SpanId::as_parent).filter(|mark| spans.marks.last() != Some(mark)));
+        add_found(spans, id, &found);
     }
 
     /// Matches by trace id, then by start time, then by session and turn number.
-    fn foreign_turns(&self, turns: &[StagedTurn]) -> HashSet<TurnId> {
-        let main = || turns.iter().filter(|turn| turn.agent_id.is_none());
-        let ids: HashSet<TurnId> = main().map(|turn| turn.id).collect();
-        let by_start: HashMap<_, _> =
-            main().map(|turn| ((&*turn.session_id, turn.started_at.0 / 1000), turn.id)).collect();
-        let by_number: HashMap<_, _> = main().map(|turn| ((&*turn.session_id, turn.number), turn)).collect();
-        let matches = self.foreign_roots.iter().filter_map(|root| {
+    fn foreign_turns(mut self, turns: &[StagedTurn]) -> HashSet<TurnId> {
+        let mut by_session: HashMap<&str, Vec<&StagedTurn>> = HashMap::default();
+        turns
+            .iter()
+            .filter(|turn| turn.agent_id.is_none())
+            .for_each(|turn| by_session.entry(&turn.session_id).or_default().push(turn));
+        let ids: HashSet<TurnId> = by_session.values().flatten().map(|turn| turn.id).collect();
+        let by_number: HashMap<_, _> =
+            by_session.values().flatten().map(|turn| ((&*turn.session_id, turn.number), *turn)).collect();
+        // The hook also opens a turn on lines that open none here, such as a compaction's summary.
+        let running_at = |session: &str, at: Time| {
+            let turns = by_session.get(session)?;
+            let started = turns.partition_point(|turn| turn.started_at.0 / 1000 <= at.0 / 1000);
+            turns[..started].last().copied().filter(|turn| at <= turn.ended_at)
+        };
+        for root in &self.foreign_roots {
             let by_id = TurnId::from_hex(&root.trace_id).filter(|id| ids.contains(id));
-            let by_start = || by_start.get(&(&*root.session_id, root.start?.0 / 1000)).copied();
             // Numbers drift when a hook loses its state, but no turn is sent before it starts.
             let by_number = || {
                 by_number
                     .get(&(&*root.session_id, root.turn_number?))
+                    .copied()
                     .filter(|turn| root.start >= Some(turn.started_at))
             };
-            by_id.or_else(by_start).or_else(|| by_number().map(|turn| turn.id))
-        });
-        matches.chain(self.foreign_traces.iter().copied()).collect()
+            let by_start = || running_at(&root.session_id, root.start?);
+            self.foreign_traces.extend(by_id.or_else(|| by_start().or_else(by_number).map(|turn| turn.id)));
+        }
+        // For the hook, the answer to a notification is part of an earlier turn.
+        for (session, starts) in &self.foreign_starts {
+            let answers = starts
+                .iter()
+                .filter_map(|at| running_at(session, *at))
+                .filter(|turn| turn.origin == Origin::Notification);
+            self.foreign_traces.extend(answers.map(|turn| turn.id));
+        }
+        self.foreign_traces
     }
 }

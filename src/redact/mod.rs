@@ -64,6 +64,7 @@ static TRIGGERS: LazyLock<[Triggers; 2]> = LazyLock::new(|| {
 #[derive(Default)]
 pub struct Redactor {
     users_patterns: Vec<Regex>,
+    own_secret: Option<Regex>,
 }
 
 impl Redactor {
@@ -77,6 +78,14 @@ impl Redactor {
         Ok(())
     }
 
+    /// Makes sure that a secret which the run itself was given is redacted, whatever its shape.
+    pub fn add_own_secret(&mut self, secret: &str) {
+        // Anything shorter would be found in ordinary words.
+        if secret.len() >= 8 && self.text(secret).as_deref() != Some(MARK) {
+            self.own_secret = Regex::new(&regex::escape(secret)).ok();
+        }
+    }
+
     pub fn users_patterns(&self) -> impl Iterator<Item = &str> {
         self.users_patterns.iter().map(Regex::as_str)
     }
@@ -85,7 +94,7 @@ impl Redactor {
     pub fn text(&self, text: &str) -> Option<String> {
         let mut secrets = Vec::new();
         TRIGGERS.iter().for_each(|triggers| find_secrets(triggers, text, &mut secrets));
-        for pattern in &self.users_patterns {
+        for pattern in self.users_patterns.iter().chain(&self.own_secret) {
             secrets.extend(pattern.find_iter(text).map(|found| found.range()).filter(|secret| !secret.is_empty()));
         }
         if secrets.is_empty() {
@@ -117,6 +126,7 @@ impl Redactor {
                 .flat_map(|triggers| triggers.finder.find_iter(text))
                 .map(|found| found.start())
                 .collect();
+            places.extend(self.own_secret.iter().flat_map(|secret| secret.find_iter(text)).map(|found| found.start()));
             places.sort_unstable();
             places
         })

@@ -72,7 +72,7 @@ impl Backfill {
     /// Nothing came twice, and everything has its parent in its own trace.
     #[track_caller]
     pub fn assert_whole(&self) {
-        assert_eq!(self.server.state().repeats, 0, "observations were sent again");
+        assert_eq!(self.server.state().repeats.clone(), Vec::<Value>::new(), "observations were sent again");
         let rows = self.server.observations();
         let spans: BTreeSet<_> = rows.iter().map(|row| (row["traceId"].as_str(), row["id"].as_str())).collect();
         for row in rows.iter().filter(|row| row["parentObservationId"].is_string()) {

@@ -134,7 +134,7 @@ fn one_refused_observation_does_not_hold_up_the_rest() {
             .reply("c", text("Done."))
             .chat("d");
         let backfill = Backfill::new(version, &[&thread]);
-        backfill.server.state().poison = Some("toadstool");
+        backfill.server.state().poison = Some(("toadstool", 400));
         let (summary, message) = backfill.run(&[], 1);
         assert!(message.contains(summary["refused"][0]["observation_id"].as_str().unwrap()), "{message}");
         assert_eq!(backfill.names().len(), 6);
@@ -190,4 +190,56 @@ fn a_torn_or_damaged_ledger_doubles_nothing_and_a_newer_one_is_refused() {
     backfill.assert_equals_the_lake();
     fs::write(&path, fs::read_to_string(&path).unwrap().replace("\"format\":1", "\"format\":2")).unwrap();
     assert!(stderr(&backfill.command(&[]).output().unwrap()).contains("upgrade turnlake"));
+}
+
+#[test]
+fn the_wait_for_a_confirmation_starts_when_the_request_ends() {
+    let backfill = Backfill::v4(&[recent("s", 60).chat("a")]);
+    backfill.server.state().faults = [Fault::RateLimit(1), Fault::Status { code: 502, stores: true }].into();
+    backfill.server.state().lag = Duration::from_millis(300);
+    backfill.send(&["--confirm-wait", "900ms"]);
+    backfill.assert_equals_the_lake();
+}
+
+#[test]
+fn observations_that_always_fail_hold_up_no_others_in_this_run_or_the_next() {
+    for status in [400, 500] {
+        let mut thread = recent("s", 600);
+        for turn in 0..if status == 400 { 25 } else { 1 } {
+            thread
+                .chat(&turn.to_string())
+                .reply(&format!("bad {turn}"), json!({ "type": "thinking", "thinking": "toadstool" }));
+        }
+        let backfill = Backfill::v4(&[]);
+        backfill.server.state().poison = Some(("toadstool", status));
+        for name in ["x", "y"] {
+            backfill.case.write(&[thread.chat(name)]);
+            backfill.run(&["--confirm-wait", "20ms"], 1);
+            assert!(json!(backfill.server.observations()).to_string().contains(&format!("answer {name}")));
+        }
+        backfill.assert_whole();
+    }
+}
+
+#[test]
+fn resending_one_project_does_not_bring_back_another() {
+    let mut private = recent("t", 60);
+    private.chat("b").lines.iter_mut().for_each(|line| line["cwd"] = "/work/private".into());
+    let backfill = Backfill::v4(&[recent("s", 60).chat("a"), &private]);
+    backfill.send(&[]);
+    backfill.server.state().observations.clear();
+    assert_eq!([backfill.send(&["--resend-missing", "--project", "atlas"]), backfill.send(&[])], [2, 0]);
+}
+
+#[test]
+fn a_ledger_from_a_backup_does_not_double_the_rest_of_a_trace() {
+    let mut thread = Thread::new("s");
+    let backfill = Backfill::v4(&[thread.chat("a")]);
+    backfill.send(&[]);
+    let state = backfill.case.home.path().join("state");
+    let backup = files_below(&state);
+    backfill.case.write(&[thread.reply("b", text("More."))]);
+    backfill.send(&[]);
+    backup.iter().for_each(|(path, bytes)| fs::write(state.join(path), bytes).unwrap());
+    assert_eq!(backfill.send(&[]), 0);
 }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::backfill::{Backfill, VERSIONS};
-use crate::generate::thread::{Thread, call, timestamp};
+use crate::generate::thread::{Thread, call, patch, text, timestamp};
 use crate::server::Server;
 
 /// Stores a turn as a hook would have. The `style` is what it can be matched by: 0 its trace id, 1 its
@@ -64,4 +64,31 @@ fn history_that_cannot_be_read_back_is_sent_and_said_to_be() {
     backfill.server.state().visible_days = Some(30);
     let (summary, _) = backfill.run(&[], 0);
     assert_eq!([&summary["turns_too_old_to_check"], &summary["sent"]["observations"]], [1, 2]);
+}
+
+#[test]
+fn the_hooks_own_idea_of_a_turn_loses_and_doubles_none() {
+    let mut main = Thread::new("s");
+    main.chat("a")
+        .chat("b")
+        .user("ask c")
+        .user("Summary")
+        .with(json!({ "isCompactSummary": true }))
+        .reply("c", text("Done."));
+    main.user("<task-notification>done</task-notification>").reply("d", text("Noted."));
+    for version in ["3.10.0", "4.16.0"] {
+        let backfill = Backfill::new(version, &[&main]);
+        send_as_hook(&backfill.server, &main.lines[5], 2, 1);
+        let mut state = backfill.server.state();
+        state.observations[0].0["metadata"]["turn_number"] = 2.into();
+        let mut answer = state.observations[0].0.clone();
+        patch(
+            &mut answer,
+            &json!({ "id": "0123456789abcdef", "isRootObservation": false, "startTime": main.lines[7]["timestamp"] }),
+        );
+        state.store(answer);
+        drop(state);
+        assert_eq!(backfill.send(&[]), 4, "{version}");
+        assert!(backfill.names().contains(&"Claude Code - Turn 2".to_owned()));
+    }
 }

@@ -149,3 +149,12 @@ fn with_no_root_only_claude_codes_own_folder_is_sent() {
     let output = backfill.case.turnlake("langfuse").arg("--dry-run").output().unwrap();
     assert!(String::from_utf8(output.stdout).unwrap().contains("2 observations in 1 trace of 1 session"));
 }
+
+#[test]
+fn the_runs_own_secret_key_is_redacted_whatever_its_shape() {
+    let backfill = Backfill::v4(&[Thread::new("s")
+        .user(SECRET_KEY)
+        .reply("a", call("toolu_1", "Bash", json!({ "a": SECRET_KEY })))]);
+    assert_eq!(backfill.run(&[], 0).0["sent"]["secrets_redacted"], 2);
+    assert!(!json!(backfill.server.observations()).to_string().contains(SECRET_KEY));
+}

@@ -51,6 +51,8 @@ impl Backoff {
 pub struct Reply {
     pub status: StatusCode,
     pub body: Value,
+    /// It asks for a longer wait than a run should make.
+    pub sends_away: bool,
 }
 
 impl Reply {
@@ -154,7 +156,8 @@ impl<'a> Http<'a> {
             asked.into_iter().filter(|wait| *wait <= MAX_RETRY_AFTER).for_each(thread::sleep);
             // A rate limit is applied before the body is read.
             if status != StatusCode::TOO_MANY_REQUESTS {
-                return Ok(Reply { status, body: serde_json::from_slice(&body).unwrap_or_default() });
+                let sends_away = asked.is_some_and(|wait| wait > MAX_RETRY_AFTER);
+                return Ok(Reply { status, body: serde_json::from_slice(&body).unwrap_or_default(), sends_away });
             }
             if !asked.map_or_else(&mut backoff, |wait| wait <= MAX_RETRY_AFTER) {
                 break;
@@ -171,9 +174,9 @@ impl<'a> Http<'a> {
         let mut wait = || retries.checked_sub(1).inspect(|left| retries = *left).is_some() && backoff.wait();
         loop {
             let cause = match self.send(&request, &mut wait) {
-                Ok(Reply { status, body }) if status.is_success() => return Ok(Some(body)),
+                Ok(Reply { status, body, .. }) if status.is_success() => return Ok(Some(body)),
                 Ok(reply) if reply.status == StatusCode::NOT_FOUND => return Ok(None),
-                Ok(reply) if reply.status.is_server_error() => anyhow!(reply.describe()),
+                Ok(reply) if reply.status.is_server_error() && !reply.sends_away => anyhow!(reply.describe()),
                 Ok(reply) => bail!("{} answers {} ({})", self.base, reply.describe(), explain(reply.status)),
                 Err(Failure::NotSent(error)) => return Err(error),
                 Err(Failure::Unclear(error)) => error,

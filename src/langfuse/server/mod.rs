@@ -68,6 +68,7 @@ fn explain(status: StatusCode) -> &'static str {
         403 => "these are not a project's keys, or the plan's limit is reached",
         404 | 405 => "it has no such route; try the other --protocol",
         407 => "the proxy wants a password",
+        503 => "it asks for a long wait; run again later",
         _ => "check the server's log",
     }
 }

@@ -13,8 +13,8 @@ pub enum Posted {
     Taken(Vec<(SpanId, bool, String)>),
     /// Too large, or with something wrong in it. Smaller parts may pass.
     Refused(String),
-    /// It may have been queued.
-    Unclear(String),
+    /// It may have been queued. The flag is set if the server wants no more requests for now.
+    Unclear(String, bool),
     /// Not queued, and no other request would be.
     Hopeless(anyhow::Error),
 }
@@ -27,13 +27,15 @@ impl Server<'_> {
         let reply = match self.http.send(&request, || backoff.wait()) {
             Ok(reply) => reply,
             Err(Failure::NotSent(error)) => return Posted::Hopeless(error),
-            Err(Failure::Unclear(error)) => return Posted::Unclear(format!("{error:#}")),
+            Err(Failure::Unclear(error)) => return Posted::Unclear(format!("{error:#}"), false),
         };
         match reply.status.as_u16() {
             200..300 if protocol == Protocol::Ingestion => event_results(&reply),
             200..300 => Posted::Taken(Vec::new()),
             400 | 413 | 422 => Posted::Refused(reply.describe()),
-            408 | 500.. => Posted::Unclear(reply.describe()),
+            // Langfuse explains its own refusals in JSON; this is a firewall that dislikes some text.
+            403 if reply.body.is_null() => Posted::Refused(reply.describe()),
+            408 | 500.. => Posted::Unclear(reply.describe(), reply.sends_away),
             _ => Posted::Hopeless(anyhow!("the server answers {} ({})", reply.describe(), explain(reply.status))),
         }
     }
@@ -42,7 +44,7 @@ impl Server<'_> {
 /// The ingestion API answers 207 even if it took nothing.
 fn event_results(reply: &Reply) -> Posted {
     let Some(errors) = reply.body["errors"].as_array() else {
-        return Posted::Unclear(format!("{} with no list of errors", reply.status));
+        return Posted::Unclear(format!("{} with no list of errors", reply.status), false);
     };
     let mut failed = Vec::new();
     for error in errors {
@@ -53,7 +55,7 @@ fn event_results(reply: &Reply) -> Posted {
             ));
         }
         let Some(id) = error["id"].as_str().and_then(|id| SpanId::from_hex(id.get(..16)?)) else {
-            return Posted::Unclear(message.to_owned());
+            return Posted::Unclear(message.to_owned(), false);
         };
         failed.push((
             id,

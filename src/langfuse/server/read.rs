@@ -129,13 +129,13 @@ impl Server<'_> {
             }),
             Query::Sessions => self.each_v1("traces", ("sessionId", id), &mut |row| {
                 let trace = Found::new(row);
-                if !trace.is_ours {
+                let (is_ours, turn_number) = (trace.is_ours, trace.turn_number);
+                let of_trace = |span| Found { session_id: id.to_owned(), is_root: false, is_ours, turn_number, ..span };
+                self.find_v1(Query::Traces, &trace.id, &mut |span| visit(of_trace(span)))?;
+                if !is_ours {
                     visit(Found { trace_id: trace.id, id: String::new(), ..trace });
-                    return Ok(());
                 }
-                let of_trace =
-                    |span| Found { session_id: id.to_owned(), is_ours: true, turn_number: trace.turn_number, ..span };
-                self.find_v1(Query::Traces, &trace.id, &mut |span| visit(of_trace(span)))
+                Ok(())
             }),
             // These servers merge an observation that comes again under its id.
             Query::Spans => Ok(()),

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::text::Excerpt;
 use crate::lake::Update;
 use crate::langfuse::ids::SpanId;
-use crate::model::{Generation, Label, LinkSource, Rows, Time, Tool, Turn, TurnId, Usage, digest};
+use crate::model::{Generation, Label, LinkSource, Origin, Rows, Time, Tool, Turn, TurnId, Usage, digest};
 use crate::spill::{Key, Link, Spill, SpillReader};
 
 /// A row with its text taken out and cut.
@@ -40,6 +40,7 @@ pub struct StagedTurn {
     pub agent_id: Option<Label>,
     pub agent_type: Option<Label>,
     pub number: i64,
+    pub origin: Origin,
     pub started_at: Time,
     pub ended_at: Time,
     /// The latest time in its whole thread, and whether it is that thread's last turn.
@@ -81,8 +82,9 @@ fn key(span: SpanId) -> Key {
 impl Outline {
     fn add(&mut self, rows: &Rows) {
         self.source_paths.extend(rows.sessions.iter().map(|row| (row.session_id.clone(), row.source_path.clone())));
-        for Turn { place, derived, started_at, ended_at, clues, .. } in &rows.turns {
+        for Turn { place, origin, derived, started_at, ended_at, clues, .. } in &rows.turns {
             // Langfuse needs a time, even where the transcript has none.
+            let thread_end = ended_at.unwrap_or_default();
             let started_at = started_at.unwrap_or_else(Time::now);
             let ended_at = ended_at.unwrap_or(started_at);
             let is_guess = matches!(derived.link_source, None | Some(LinkSource::Prompt | LinkSource::TypeAndTime));
@@ -92,9 +94,10 @@ impl Outline {
                 agent_id: place.agent_id.clone(),
                 agent_type: derived.agent_type.clone(),
                 number: derived.turn_number,
+                origin: *origin,
                 started_at,
                 ended_at,
-                thread_end: ended_at,
+                thread_end,
                 is_last: true,
                 parent: (derived.link_source == Some(LinkSource::Command))
                     .then(|| (derived.root_turn_id, SpanId::of_turn(derived.root_turn_id))),
@@ -140,7 +143,7 @@ impl Outline {
         let mut turns: Vec<_> = self.turns.into_iter().map(finish).collect();
         turns.sort_by(|a, b| (&a.session_id, &a.agent_id, a.number).cmp(&(&b.session_id, &b.agent_id, b.number)));
         for thread in turns.chunk_by_mut(|a, b| (&a.session_id, &a.agent_id) == (&b.session_id, &b.agent_id)) {
-            let (end, count) = (thread.iter().map(|turn| turn.ended_at).max().unwrap_or_default(), thread.len());
+            let (end, count) = (thread.iter().map(|turn| turn.thread_end).max().unwrap_or_default(), thread.len());
             thread
                 .iter_mut()
                 .zip(1..)

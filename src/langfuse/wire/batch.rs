@@ -7,8 +7,6 @@ use crate::model::Time;
 
 /// Before compression. Cloud takes 5 MB, and the ingestion API 3.5 MB.
 const MAX_BYTES: usize = 3_000_000;
-/// One bad span can lose its whole request, and one look-up should cover it.
-const MAX_ITEMS: usize = 2000;
 
 /// One encoded observation.
 pub struct Item {
@@ -16,14 +14,24 @@ pub struct Item {
     pub trace: Trace,
     pub start: Time,
     marks: [Option<SpanId>; 2],
+    /// It has been offered before.
+    pub is_retry: bool,
     pub redactions: usize,
     pub bytes: Vec<u8>,
 }
 
 impl Item {
-    pub fn new(observation: &Observation, bytes: Vec<u8>) -> Self {
+    pub fn new(observation: &Observation, bytes: Vec<u8>, is_retry: bool) -> Self {
         let Observation { id, trace, start, parent, mark, redactions, .. } = *observation;
-        Self { id, trace: trace.clone(), start, marks: [parent.map(SpanId::as_parent), mark], redactions, bytes }
+        Self {
+            id,
+            trace: trace.clone(),
+            start,
+            marks: [parent.map(SpanId::as_parent), mark],
+            is_retry,
+            redactions,
+            bytes,
+        }
     }
 
     /// These items as the ledger records them.
@@ -47,9 +55,9 @@ pub struct Batch {
 
 impl Batch {
     /// Returns the items so far if this one does not fit with them.
-    pub fn push(&mut self, item: Item) -> Option<Vec<Item>> {
+    pub fn push(&mut self, item: Item, max_items: usize) -> Option<Vec<Item>> {
         let is_full =
-            !self.items.is_empty() && (self.bytes + item.bytes.len() > MAX_BYTES || self.items.len() == MAX_ITEMS);
+            !self.items.is_empty() && (self.bytes + item.bytes.len() > MAX_BYTES || self.items.len() == max_items);
         let full = is_full.then(|| std::mem::take(self).items);
         self.bytes += item.bytes.len();
         self.items.push(item);

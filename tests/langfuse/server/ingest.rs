@@ -57,7 +57,7 @@ fn row_of(span: &Span) -> Value {
 
 impl State {
     fn is_poisoned(&self, row: &Value) -> bool {
-        self.poison.is_some_and(|poison| row.to_string().contains(poison))
+        self.poison.is_some_and(|(poison, _)| row.to_string().contains(poison))
     }
 
     pub(super) fn ingest_otlp(&mut self, request: &Request) -> Response {
@@ -79,7 +79,10 @@ impl State {
         if rows.iter().any(|row| self.is_poisoned(row))
             || scopes.iter().any(|scope| scope.scope.as_ref().unwrap().name.contains("langfuse"))
         {
-            return Response::json(400, json!({ "error": "Unparsable span" }));
+            return Response::json(
+                self.poison.map_or(400, |(_, status)| status),
+                json!({ "error": "Unparsable span" }),
+            );
         }
         for row in rows {
             let trace = json!({ "id": row["traceId"], "timestamp": row["startTime"], "sessionId": row["sessionId"], "metadata": row["metadata"] });

@@ -53,13 +53,13 @@ pub struct State {
     pub retention_days: Option<i64>,
     pub max_body: Option<usize>,
     pub page_size: Option<usize>,
-    /// An observation with this in it is refused.
-    pub poison: Option<&'static str>,
+    /// An observation with this in it draws this status.
+    pub poison: Option<(&'static str, u16)>,
     pub project_id: &'static str,
     /// The method and target of each request, and when it came.
     pub log: Vec<(String, Instant)>,
-    /// How often an observation came that was already there.
-    pub repeats: usize,
+    /// Each observation that came when it was already there, with the trace that had it.
+    pub repeats: Vec<Value>,
 }
 
 pub struct Server {
@@ -154,7 +154,8 @@ impl State {
 
     pub fn store(&mut self, row: Value) {
         let known = self.observations.iter().position(|(known, _)| known["id"] == row["id"]);
-        self.repeats += usize::from(known.is_some());
+        self.repeats
+            .extend(known.map(|known| json!([row["name"], row["traceId"], self.observations[known].0["traceId"]])));
         if let Some(known) = known.filter(|_| !self.is_events_only) {
             self.observations.remove(known);
         }

@@ -79,7 +79,7 @@ impl State {
             }
             _ => self.visible().filter(|row| row["traceId"] == json!(request.parameter("traceId"))).collect(),
         };
-        let meta = json!({ "page": page, "limit": limit, "totalItems": rows.len() + self.repeats, "totalPages": (rows.len() + self.repeats).div_ceil(limit) });
+        let meta = json!({ "page": page, "limit": limit, "totalItems": rows.len() + self.repeats.len(), "totalPages": (rows.len() + self.repeats.len()).div_ceil(limit) });
         Response::json(200, json!({ "data": rows.chunks(limit).nth(page - 1).unwrap_or_default(), "meta": meta }))
     }
 }
