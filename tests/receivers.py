@@ -57,6 +57,8 @@ def test_both_protocols_hold_the_same_tree(tmp_path):
 @pytest.mark.skipif("LANGFUSE_OPENAPI" not in os.environ, reason="LANGFUSE_OPENAPI is not set")
 def test_ingestion_events_follow_the_api_description(tmp_path):
     components = yaml.safe_load(Path(os.environ["LANGFUSE_OPENAPI"]).read_text())["components"]
+    # OpenAIUsage requires no field, so the published `oneOf` matches every Usage twice. Ours must be a Usage.
+    components["schemas"]["IngestionUsage"] = {"$ref": "#/components/schemas/Usage"}
     schema = {"$ref": "#/components/schemas/IngestionEvent", "components": components}
     validator = OAS30Validator(schema, format_checker=oas30_format_checker)
     found = events(tmp_path)

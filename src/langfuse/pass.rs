@@ -5,7 +5,7 @@ use std::sync::mpsc::{self, SyncSender};
 use std::thread;
 
 use anyhow::Result;
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
 
 use super::ids::SpanId;
@@ -14,7 +14,7 @@ use super::outlet::Outlet;
 use super::trace::{Observation, Observer, Placement, place};
 use super::wire::{Batch, Encoder, Item};
 use crate::input::Progress;
-use crate::model::digest;
+use crate::model::{Time, TurnId, digest};
 
 /// With the two batches that may wait for them, this bounds memory however slow the server is.
 const REQUESTS_IN_FLIGHT: usize = 4;
@@ -39,6 +39,7 @@ pub struct Pass<'a> {
 struct Shared {
     max_items: usize,
     placements: Vec<Placement>,
+    trace_starts: HashMap<TurnId, Time>,
     next_turn: AtomicUsize,
     batch: Mutex<Batch>,
     /// Every observation that was offered, with its session.
@@ -51,9 +52,12 @@ impl Pass<'_> {
     pub fn run(&self, max_items: usize) -> Result<Remainder> {
         let turns = &self.observer.staged.turns;
         self.progress.start_sending(turns.len() as u64);
+        let placements = place(turns, &self.observer.ledger.read());
+        let roots = turns.iter().zip(&placements).filter(|(_, place)| place.parent.is_none());
         let shared = Shared {
             max_items,
-            placements: place(turns, &self.observer.ledger.read()),
+            trace_starts: roots.map(|(turn, place)| (place.trace.id, turn.started_at)).collect(),
+            placements,
             next_turn: AtomicUsize::new(0),
             batch: Mutex::default(),
             offered: Mutex::default(),
@@ -111,18 +115,15 @@ impl Pass<'_> {
             if placement.is_foreign {
                 continue;
             }
-            let (session, mut opens_turn) = (digest(&turn.session_id), true);
+            let (session, mut trace_start) =
+                (digest(&turn.session_id), shared.trace_starts.get(&placement.trace.id).copied());
             let mut emit = |observation: &Observation| {
                 shared.offered.lock().push((observation.id, session));
                 if self.outlet.tally.lock().refused.contains_key(&observation.id) {
                     return Ok(());
                 }
                 let is_retry = self.observer.ledger.read().trace_of(observation.id).is_some();
-                let item = Item::new(
-                    observation,
-                    self.encoder.encode(observation, std::mem::take(&mut opens_turn))?,
-                    is_retry,
-                );
+                let item = Item::new(observation, self.encoder.encode(observation, trace_start.take())?, is_retry);
                 let full = shared.batch.lock().push(item, shared.max_items);
                 full.map_or(Ok(()), |items| queue.send(items).map_err(|_| anyhow::anyhow!("no thread is sending")))
             };

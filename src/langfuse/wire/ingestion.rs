@@ -6,8 +6,8 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 use super::{Encoder, Item, usage_details};
-use crate::langfuse::ids::SpanId;
 use crate::langfuse::trace::{Kind, Observation, Payload, SENDER};
+use crate::model::Time;
 
 /// The first version that takes `usageDetails`.
 const USAGE_DETAILS: (u32, u32) = (3, 2);
@@ -48,7 +48,7 @@ fn field<'a>(payload: &'a Payload) -> Field<'a> {
 /// One or two events, with a comma between them.
 pub fn events(
     observation: &Observation,
-    opens_turn: bool,
+    trace_start: Option<Time>,
     Encoder { labels, version, .. }: &Encoder,
 ) -> Result<Vec<u8>> {
     let Observation { id, trace, parent, usage, trouble, .. } = observation;
@@ -65,13 +65,13 @@ pub fn events(
         serde_json::to_writer(&mut bytes, &Event { id, r#type, timestamp: &start, body })
     };
 
-    // Without a record of the trace, what goes out before its root would not be shown.
+    // Without a record of the trace, what goes out before its root would be neither shown nor found again.
     let is_root = parent.is_none();
-    if is_root || opens_turn && *parent == Some(SpanId::of_turn(trace.id)) {
+    if let Some(trace_start) = is_root.then_some(observation.start).or(trace_start) {
         let own = observation.metadata.iter().filter(|_| is_root).cloned();
         let fields = json!({
             "id": trace.id.to_string(),
-            "timestamp": start,
+            "timestamp": trace_start.to_string(),
             "name": trace.name,
             "sessionId": trace.session_id,
             "userId": labels.user,

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::ledger::Trace;
 use super::trace::{Observation, SENDER};
-use crate::model::Tokens;
+use crate::model::{Time, Tokens};
 pub use batch::{Batch, Item};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, serde::Serialize)]
@@ -65,11 +65,11 @@ impl Protocol {
 }
 
 impl Encoder<'_> {
-    /// `opens_turn` is set for the first observation of a turn in a run.
-    pub fn encode(&self, observation: &Observation, opens_turn: bool) -> Result<Vec<u8>> {
+    /// `trace_start` comes with the first observation of a turn in a run.
+    pub fn encode(&self, observation: &Observation, trace_start: Option<Time>) -> Result<Vec<u8>> {
         match self.protocol {
             Protocol::Otlp => Ok(otlp::span(observation, self.labels)),
-            Protocol::Ingestion => ingestion::events(observation, opens_turn, self),
+            Protocol::Ingestion => ingestion::events(observation, trace_start, self),
         }
     }
 }
