@@ -74,14 +74,14 @@ def free_port():
 
 
 def eventually(attempt):
-    for _ in range(600):
+    for _ in range(240):
         try:
             if result := attempt():
                 return result
         except OSError:
             pass
         time.sleep(0.5)
-    pytest.fail("no answer in five minutes")
+    pytest.fail("no answer in two minutes")
 
 
 @pytest.mark.skipif("PHOENIX" not in os.environ, reason="PHOENIX is not set")
