@@ -28,7 +28,7 @@ HISTORY = os.environ.get("TURNLAKE_HISTORY", REPOSITORY / "fixtures/projects")
 
 def langfuse(home, *flags, **variables):
     command = [REPOSITORY / "target/release/turnlake", "langfuse", HISTORY, "--settle", "0s", *flags]
-    return subprocess.run(command, env={"HOME": str(home), **variables}, capture_output=True, text=True)
+    return subprocess.run(command, env={"HOME": str(home), **variables}, capture_output=True, text=True, check=False)
 
 
 def requests_in(tmp_path, protocol):
