@@ -46,6 +46,18 @@ fn a_subagent_waits_for_a_certain_link() {
 }
 
 #[test]
+fn a_subagent_that_goes_out_before_its_turn_is_found_again_without_a_ledger() {
+    let mut main = recent("s", 60);
+    let mut agent = main.user("go").reply("a", call("toolu_1", "Agent", json!({}))).agent("a1");
+    let backfill = Backfill::new("2.95.12", &[&main, agent.chat("x").reply("y", text("More."))]);
+    backfill.case.put(agent.path().replace(".jsonl", ".meta.json"), r#"{"toolUseId":"toolu_1"}"#);
+    assert_eq!(backfill.send(&DEFAULT), 1);
+    assert_eq!(backfill.server.state().traces.len(), 1);
+    backfill.delete_state();
+    assert_eq!(backfill.send(&DEFAULT), 0);
+}
+
+#[test]
 fn what_comes_after_its_parent_was_sent_is_added_under_it() {
     let mut main = Thread::new("s");
     let mut agent = main.user("go").reply("a", call("toolu_1", "Task", json!({}))).agent("a1");
