@@ -13,7 +13,7 @@ use crate::langfuse::{Backfill, Destination, Outcome, Shortfall};
 
 pub fn run(mut backfill: Backfill, terminal: &Terminal) -> Result<Summary> {
     let started = Instant::now();
-    let only_verifies = backfill.verifies && !backfill.resends_missing;
+    let only_verifies = backfill.only_verifies();
     if !only_verifies {
         // Nobody should upload the desktop app's sessions without naming them.
         find_roots(&mut backfill.input, false)?;

@@ -131,12 +131,17 @@ pub struct Outcome {
 }
 
 impl Backfill {
+    /// Such a run reads no transcript and sends nothing.
+    pub fn only_verifies(&self) -> bool {
+        self.verifies && !self.resends_missing
+    }
+
     pub fn run(&self, progress: &dyn Progress) -> Result<Outcome> {
         let server = match &self.destination {
             Destination::Server { address, .. } => Some(Server::connect(address, self.confirm_wait, progress)?),
             _ => None,
         };
-        let only_verifies = self.verifies && !self.resends_missing;
+        let only_verifies = self.only_verifies();
         let mut scan = if only_verifies { Default::default() } else { self.input.scan()? };
         let (state, mut ledger) = StateFolder::open(&self.destination, server.as_ref(), self.is_dry_run, progress)?;
         let protocol = self.protocol.or(server.as_ref().map(Server::protocol)).unwrap_or(Protocol::Otlp);

@@ -81,11 +81,7 @@ impl Pass<'_> {
             let senders: Vec<_> = (0..REQUESTS_IN_FLIGHT).map(|_| scope.spawn(send)).collect();
             let encoded = rayon::broadcast(|_| self.encode(&shared, &queue).inspect_err(fail));
             let last = std::mem::take(&mut shared.batch.lock().items);
-            let queued = if last.is_empty() {
-                Ok(())
-            } else {
-                queue.send(last).map_err(|_| anyhow::anyhow!("no thread is sending"))
-            };
+            let queued = if last.is_empty() { Ok(()) } else { enqueue(&queue, last) };
             drop(queue);
             let sent: Vec<_> =
                 senders.into_iter().map(|sender| sender.join().expect("sending does not panic")).collect();
@@ -125,7 +121,7 @@ impl Pass<'_> {
                 let is_retry = self.observer.ledger.read().trace_of(observation.id).is_some();
                 let item = Item::new(observation, self.encoder.encode(observation, trace_start.take())?, is_retry);
                 let full = shared.batch.lock().push(item, shared.max_items);
-                full.map_or(Ok(()), |items| queue.send(items).map_err(|_| anyhow::anyhow!("no thread is sending")))
+                full.map_or(Ok(()), |items| enqueue(queue, items))
             };
             let verdict = self.observer.observe(turn, placement, &mut reader, &mut emit)?;
             if verdict.unfinished > 0 || verdict.is_unconfirmed {
@@ -136,4 +132,8 @@ impl Pass<'_> {
         }
         Ok(())
     }
+}
+
+fn enqueue(queue: &SyncSender<Vec<Item>>, items: Vec<Item>) -> Result<()> {
+    queue.send(items).map_err(|_| anyhow::anyhow!("no thread is sending"))
 }

@@ -26,8 +26,7 @@ pub fn private_key(text: &[u8], trigger: Range<usize>) -> Option<Range<usize>> {
             let is_short_key =
                 text[end..at].iter().all(|byte| is_base64_byte(*byte) || byte.is_ascii_whitespace() || *byte == b'\\')
                     && text[end..at].iter().filter(|byte| is_base64_byte(**byte)).count() >= 4;
-            let label_end = run(text, at + FOOTER.len(), 40, |byte| byte.is_ascii_uppercase() || byte == b' ');
-            return (has_body || is_short_key).then(|| start..run(text, label_end, 5, |byte| byte == b'-'));
+            return (has_body || is_short_key).then(|| start..footer_end(text, at));
         }
         let word_end = run(text, at, usize::MAX, is_base64_byte);
         if word_end - at >= 40
@@ -53,8 +52,12 @@ fn body_before(text: &[u8], footer: usize) -> Option<Range<usize>> {
             start = at + usize::from(text[..at].ends_with(b"\\"));
         }
     }
+    (start < footer).then(|| start..footer_end(text, footer))
+}
+
+fn footer_end(text: &[u8], footer: usize) -> usize {
     let label_end = run(text, footer + FOOTER.len(), 40, |byte| byte.is_ascii_uppercase() || byte == b' ');
-    (start < footer).then(|| start..run(text, label_end, 5, |byte| byte == b'-'))
+    run(text, label_end, 5, |byte| byte == b'-')
 }
 
 /// A whole PEM file in base64, as a kubeconfig has it. Certificates start the same way.

@@ -166,7 +166,7 @@ impl Server<'_> {
     /// A time from which reads are known to show all that the server has, as early as `needed` if possible.
     pub fn visible_since(&self, needed: Time) -> Result<Time> {
         let days_ago = |days: i64| Time::now().plus(-days * Time::DAY);
-        if !self.reads_v2 || needed >= days_ago(SHORTEST_HORIZON_DAYS) {
+        if !self.may_hide(needed) {
             return Ok(needed);
         }
         let by_plan = HORIZONS.map(|(seen, shown)| (days_ago(seen), days_ago(shown)));
