@@ -11,9 +11,9 @@ use std::path::Path;
 use criterion::{BatchSize, Criterion, Throughput, criterion_group, criterion_main};
 use generate::history::History;
 use tempfile::TempDir;
-use turnlake::export::Export;
+use turnlake::commands::export::Export;
 use turnlake::input::Input;
-use turnlake::lake::{Lake, Manifest, Rules, Settings};
+use turnlake::lake::{Lake, Manifest, Rules, Scope, Settings, Terms};
 use turnlake::model::Rows;
 use turnlake::price::Prices;
 use turnlake::reconcile::SUBAGENT_WINDOW;
@@ -43,12 +43,8 @@ fn parse(history: &History) -> Vec<Vec<Line>> {
 fn assemble(files: Vec<Vec<Line>>) -> Vec<Rows> {
     let selection = Selection::default();
     let assemble_file = |lines| {
-        let preamble = Preamble {
-            identity: Default::default(),
-            sidecar: Default::default(),
-            selection: &selection,
-            was_rewritten: false,
-        };
+        let preamble =
+            Preamble { identity: Default::default(), sidecar: Default::default(), selection: &selection, revision: 0 };
         let mut assembler = Assembler::new(preamble, None);
         [assembler.feed(lines, 0).unwrap(), assembler.finish().unwrap().0]
     };
@@ -59,18 +55,12 @@ fn write_tables(batches: Vec<Rows>, prices: &Prices) {
     let folder = TempDir::new().unwrap();
     let settings =
         Settings { content: true, redaction: false, subagents: true, redaction_patterns: Default::default() };
-    let lake = Lake::open(folder.path(), settings, None).unwrap();
-    let update = lake.update(0).unwrap();
+    let lake = Lake::open(folder.path(), settings, Terms::default()).unwrap();
+    let update = lake.update(0, Scope::Sighted).unwrap();
     batches.into_iter().for_each(|rows| update.add(rows).unwrap());
-    update
-        .finish(Rules {
-            lookalikes: &Default::default(),
-            prices,
-            prices_changed: false,
-            subagent_window: SUBAGENT_WINDOW,
-        })
-        .unwrap();
-    lake.commit(Manifest::default()).unwrap();
+    update.finish(Rules { lookalikes: &Default::default(), prices, subagent_window: SUBAGENT_WINDOW }).unwrap();
+    drop(update);
+    lake.commit(Manifest::default(), &Default::default()).unwrap();
 }
 
 fn export(root: &Path, out: &Path) {
@@ -81,7 +71,7 @@ fn export(root: &Path, out: &Path) {
         redactor: Some(Redactor::default()),
         prices: Prices::load(None).unwrap(),
     };
-    let export = Export { input, out: out.to_owned(), writer: None };
+    let export = Export::new(input, out.to_owned());
     assert!(export.run(&()).unwrap().contents.totals.calls > 0);
 }
 

@@ -4,6 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
+use crate::files::Problem;
+use crate::forgotten::Forgotten;
 use crate::lake::{Settings, Update};
 use crate::model::digest;
 use crate::pipeline::{Cursors, Finisher, Pipeline, Plan, Report};
@@ -32,16 +34,20 @@ pub trait Progress: Sync {
 
 impl Progress for () {}
 
+/// With no root found, the `problems` are those of the roots.
+pub fn ensure_some_root(found: usize, problems: &[Problem]) -> Result<()> {
+    let looked = || problems.iter().map(ToString::to_string).collect::<Vec<_>>();
+    ensure!(found > 0, "found no transcripts in {}", looked().join("; nor in "));
+    Ok(())
+}
+
 impl Input {
     pub fn scan(&self) -> Result<Scan> {
         let mut scan = scan::scan(&self.roots);
         if self.selection.skips_subagents {
             scan.sources.retain(|source| !matches!(source.identity().role, Role::Agent(_)));
         }
-        let looked: Vec<_> =
-            scan.problems.iter().map(|problem| format!("{}: {}", problem.path, problem.cause)).collect();
-        ensure!(!scan.roots.is_empty(), "found no transcripts in {}", looked.join("; nor in "));
-
+        ensure_some_root(scan.roots.len(), &scan.problems)?;
         Ok(scan)
     }
 
@@ -51,17 +57,25 @@ impl Input {
         plans: Vec<Plan>,
         sources: &[Source],
         known: &Cursors,
+        forgotten: &Forgotten,
         update: &Update,
         progress: &dyn Progress,
     ) -> Result<Report> {
         progress.start_reading(plans.iter().map(Plan::bytes).sum());
         let pipeline = Pipeline {
             selection: &self.selection,
-            finisher: &Finisher::new(&self.prices, self.redactor.as_ref(), self.keeps_content),
-            sink: &|rows| update.add(rows),
+            finisher: &self.finisher(),
+            sink: &|mut rows| {
+                forgotten.drop_all(&mut rows);
+                update.add(rows)
+            },
             on_progress: &|bytes| progress.advance(bytes),
         };
         pipeline.run(plans, sources, known)
+    }
+
+    pub fn finisher(&self) -> Finisher<'_> {
+        Finisher::new(&self.prices, self.redactor.as_ref(), self.keeps_content)
     }
 
     pub fn settings(&self) -> Settings {

@@ -6,8 +6,10 @@
 //! | Module | Job |
 //! |---|---|
 //! | [`columnar`] | structs as Arrow columns |
-//! | [`files`], [`spill`] | private, durable files, and records that wait on disk |
+//! | [`checksum`], [`files`], [`spill`] | private, durable files, and records that wait on disk |
 //! | [`model`] | the rows, and how two sightings of one merge |
+//! | [`forgotten`] | the sessions that must not come back |
+//! | [`archive`] | packed copies of sources on disk |
 //! | [`price`], [`redact`] | cost, and secrets |
 //! | [`scan`] | files |
 //! | [`transcript`] | bytes to typed lines |
@@ -16,15 +18,18 @@
 //! | [`reconcile`] | copies, totals and subagent links across files |
 //! | [`lake`] | tables on disk |
 //! | [`input`] | transcripts into a lake's update |
-//! | [`export`], [`langfuse`] | the commands |
+//! | [`commands`], [`langfuse`] | the commands |
 //! | [`cli`] | flags and messages |
 
 #![forbid(unsafe_code)]
 
+pub mod archive;
+pub mod checksum;
 pub mod cli;
 pub mod columnar;
-pub mod export;
+pub mod commands;
 pub mod files;
+pub mod forgotten;
 pub mod input;
 pub mod lake;
 pub mod langfuse;

@@ -9,13 +9,18 @@ use indicatif::HumanCount;
 use serde_json::{Map, Value, json};
 
 use super::input::{InputArgs, data_folder, find_roots};
-use super::summary::{Summary, count, join, reading_errors, reading_lines, reading_warnings, some, table};
+use super::output::OutputArgs;
+use super::summary::{Summary, count, join, reading_errors, reading_lines, reading_warnings, rows, some, table};
 use super::terminal::{Terminal, printable};
-use crate::export::{Export, Outcome};
+use crate::commands::export::{Export, Outcome};
 use crate::lake::{Changes, TABLES, parse_writer_id};
 use crate::price::Prices;
 
 #[derive(Args)]
+#[command(
+    after_help = "Examples:\n  turnlake export\n  turnlake export backup/projects --out lake --since 2026-10-01\n  \
+    turnlake export archive --full --redact-pattern 'ACME-[0-9]+'"
+)]
 pub struct ExportArgs {
     /// The lake's folder [default: turnlake/lake in your data folder]
     #[arg(short, long, value_name = "DIR")]
@@ -23,20 +28,38 @@ pub struct ExportArgs {
     /// The name of a new lake's subfolders, so that many lakes can share a bucket [default: random]
     #[arg(long, value_name = "ID", value_parser = parse_writer_id)]
     writer: Option<String>,
+    /// Derive rows again from every transcript, and redact all stored rows again; allows new patterns
+    #[arg(long)]
+    full: bool,
+    /// With --full, allow less redaction than the lake has had
+    #[arg(long, requires = "full")]
+    loosen: bool,
+    /// Go on without table files that are missing, with what the transcripts still hold
+    #[arg(long)]
+    accept_loss: bool,
     #[command(flatten)]
-    pub input: InputArgs,
+    pub output: OutputArgs,
+    #[command(flatten)]
+    input: InputArgs,
 }
 
 impl ExportArgs {
     pub fn resolve(&self) -> Result<Export> {
         let out = self.out.clone().map_or_else(|| data_folder("lake").context("give --out"), Ok)?;
-        Ok(Export { input: self.input.resolve()?, out, writer: self.writer.clone() })
+        Ok(Export {
+            input: self.input.resolve()?,
+            out,
+            writer: self.writer.clone(),
+            is_full: self.full,
+            may_loosen: self.loosen,
+            accepts_loss: self.accept_loss,
+        })
     }
 }
 
-pub fn run(mut export: Export, terminal: &Terminal) -> Result<Summary> {
+pub fn run(mut export: Export, terminal: &mut Terminal) -> Result<Summary> {
     let started = Instant::now();
-    find_roots(&mut export.input, true)?;
+    find_roots(&mut export.input.roots, true)?;
     let outcome = export.run(terminal)?;
     let mut warnings = reading_warnings(&outcome.empty_roots, &outcome.reading);
     warnings.extend(
@@ -46,11 +69,6 @@ pub fn run(mut export: Export, terminal: &Terminal) -> Result<Summary> {
     warnings.extend(takes_nothing.then(|| "no turn passes the filters, so the lake is empty".to_owned()));
     let (text, json) = (text(&outcome, &export.input.prices, started.elapsed()), json(&outcome, started.elapsed()));
     Ok(Summary { warnings, text, json, errors: reading_errors(&outcome.problems) })
-}
-
-fn rows(numbers: [u64; 5]) -> String {
-    let nouns = ["session", "turn", "generation", "tool call", "usage row"];
-    numbers.into_iter().zip(nouns).filter_map(|(number, noun)| some(number, noun, "")).collect::<Vec<_>>().join(", ")
 }
 
 fn text(outcome: &Outcome, prices: &Prices, elapsed: Duration) -> String {

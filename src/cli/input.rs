@@ -10,7 +10,7 @@ use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
 
 use crate::input::Input;
-use crate::model::Time;
+use crate::model::{Time, is_uuid};
 use crate::price::Prices;
 use crate::redact::Redactor;
 use crate::scan::default_roots;
@@ -18,21 +18,12 @@ use crate::session::Selection;
 
 #[derive(Args)]
 pub struct InputArgs {
-    /// Folders with transcripts below them, or transcript files [default: Claude Code's own folders]
+    /// Folders with transcripts below them, transcript files, or archives [default: Claude Code's own folders]
     #[arg(value_name = "ROOT")]
     roots: Vec<PathBuf>,
     /// A TOML file of prices, on top of the built-in ones
     #[arg(long, value_name = "FILE")]
     prices: Option<PathBuf>,
-    /// How many threads to use [default: one for each core]
-    #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
-    pub jobs: Option<u16>,
-    /// Print only warnings and errors
-    #[arg(short, long)]
-    pub quiet: bool,
-    /// Print the summary as JSON
-    #[arg(long)]
-    pub json: bool,
 
     /// Only turns that started on or after this local date or time
     #[arg(long, value_name = "WHEN", value_parser = |text: &str| parse_bound(text, 0), help_heading = "Filters")]
@@ -66,14 +57,31 @@ pub fn data_folder(name: &str) -> Result<PathBuf> {
     Ok(etcetera::base_strategy::choose_native_strategy()?.data_dir().join("turnlake").join(name))
 }
 
-/// Gives an input with no roots the default ones.
-pub fn find_roots(input: &mut Input, with_other_apps: bool) -> Result<()> {
-    if input.roots.is_empty() {
+/// The lakes and archives that were `named`, or else those in the data folder.
+pub fn stores(named: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    if !named.is_empty() {
+        return Ok(named.to_vec());
+    }
+    let folders: Vec<_> =
+        [data_folder("lake")?, data_folder("archive")?].into_iter().filter(|folder| folder.exists()).collect();
+    ensure!(!folders.is_empty(), "there is no lake or archive in {}; name its folder", data_folder("")?.display());
+    Ok(folders)
+}
+
+pub fn parse_session_id(id: &str) -> Result<String> {
+    let id = id.trim();
+    ensure!(!id.is_empty(), "it is empty");
+    Ok(if is_uuid(id) { id.to_ascii_lowercase() } else { id.to_owned() })
+}
+
+/// Where there are no roots, takes the default ones.
+pub fn find_roots(roots: &mut Vec<PathBuf>, with_other_apps: bool) -> Result<()> {
+    if roots.is_empty() {
         let (found, missing): (Vec<_>, Vec<_>) =
             default_roots(with_other_apps).into_iter().partition(|root| root.is_named || root.path.exists());
         let looked: Vec<_> = missing.iter().map(|root| root.path.display().to_string()).collect();
         ensure!(!found.is_empty(), "found no transcripts. Looked for {}. Name their folder as ROOT", looked.join(", "));
-        input.roots = found.into_iter().map(|root| root.path).collect();
+        *roots = found.into_iter().map(|root| root.path).collect();
     }
     Ok(())
 }

@@ -9,10 +9,11 @@ use clap::Args;
 use reqwest::Url;
 
 use super::input::{InputArgs, data_folder};
+use super::output::OutputArgs;
 use crate::langfuse::{Address, Backfill, Destination, Labels, Protocol};
 use crate::reconcile::SUBAGENT_WINDOW;
 
-pub const AFTER_HELP: &str = "\
+const AFTER_HELP: &str = "\
 The server and keys come from LANGFUSE_BASE_URL, LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY.
 
 Examples:
@@ -23,6 +24,7 @@ Examples:
 const DEFAULT_MAX_CHARS: usize = 20_000;
 
 #[derive(Args)]
+#[command(after_help = AFTER_HELP)]
 pub struct LangfuseArgs {
     /// Where the ledgers are kept [default: turnlake/state in your data folder]
     #[arg(long, value_name = "DIR", conflicts_with = "batches")]
@@ -76,7 +78,9 @@ pub struct LangfuseArgs {
     pub debug: bool,
 
     #[command(flatten, next_help_heading = None)]
-    pub input: InputArgs,
+    pub output: OutputArgs,
+    #[command(flatten)]
+    input: InputArgs,
 }
 
 fn variable(name: &str) -> Option<String> {

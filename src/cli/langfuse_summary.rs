@@ -7,7 +7,9 @@ use indicatif::DecimalBytes;
 use serde_json::json;
 
 use super::input::find_roots;
-use super::summary::{MAX_LISTED, Summary, count, join, reading_errors, reading_lines, reading_warnings, some, table};
+use super::summary::{
+    MAX_LISTED, Summary, count, join, reading_errors, reading_lines, reading_warnings, some, table, timed,
+};
 use super::terminal::Terminal;
 use crate::langfuse::{Backfill, Destination, Outcome, Shortfall};
 
@@ -16,7 +18,7 @@ pub fn run(mut backfill: Backfill, terminal: &Terminal) -> Result<Summary> {
     let only_verifies = backfill.only_verifies();
     if !only_verifies {
         // Nobody should upload the desktop app's sessions without naming them.
-        find_roots(&mut backfill.input, false)?;
+        find_roots(&mut backfill.input.roots, false)?;
     }
     let outcome = backfill.run(terminal)?;
     let Outcome { sent, verification, .. } = &outcome;
@@ -80,8 +82,8 @@ pub fn run(mut backfill: Backfill, terminal: &Terminal) -> Result<Summary> {
     let mut lines = vec![("To", outcome.destination.clone()), ("Verified", verified.unwrap_or_default())];
     lines.extend(reading.into_iter().chain(sending).filter(|_| !only_verifies));
 
-    let mut json = json!(outcome);
-    (json["dry_run"], json["seconds"]) = (backfill.is_dry_run.into(), started.elapsed().as_secs_f64().into());
+    let mut json = timed(&outcome, started);
+    json["dry_run"] = backfill.is_dry_run.into();
     json["sent"]["billable_units"] = billable_units.into();
     (json["sent"]["from"], json["sent"]["to"]) =
         (json!(dates.as_ref().map(|dates| &dates.0)), json!(dates.as_ref().map(|dates| &dates.1)));

@@ -1,21 +1,28 @@
 //! The command line: flags in, messages and an exit code out.
 
+mod archive;
+mod check;
 mod export;
+mod forget;
 mod input;
 mod langfuse;
 mod langfuse_summary;
+mod output;
+mod restore;
+mod signals;
 mod summary;
 mod terminal;
 
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::{Parser, Subcommand};
 
-use input::InputArgs;
+use crate::files;
+use output::OutputArgs;
 use summary::Summary;
-use terminal::{Terminal, complain, printable};
+use terminal::{Terminal, complain};
 
 const LEFT_UNDONE: u8 = 1;
 const WRONG_USAGE: u8 = 2;
@@ -30,39 +37,54 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Write transcripts to Parquet tables, adding to what earlier runs wrote
-    #[command(
-        after_help = "Examples:\n  turnlake export\n  turnlake export backup/projects --out lake --since 2026-10-01"
-    )]
     Export(export::ExportArgs),
     /// Send transcripts to Langfuse as traces, each observation once
-    #[command(after_help = langfuse::AFTER_HELP)]
     Langfuse(langfuse::LangfuseArgs),
+    /// Keep a compressed, byte-exact copy of all that belongs to the sessions
+    Archive(archive::ArchiveArgs),
+    /// Give back the files in an archive, so that Claude Code can resume their sessions
+    Restore(restore::RestoreArgs),
+    /// Verify a lake or an archive, and say how to mend what is damaged
+    Check(check::CheckArgs),
+    /// Remove a session from a lake or an archive, and keep it from coming back
+    Forget(forget::ForgetArgs),
 }
 
 pub fn main() -> ExitCode {
     match Cli::parse().command {
-        Command::Export(args) => {
-            carry_out(args.resolve(), &args.input, |export, terminal| export::run(export, terminal))
-        }
-        Command::Langfuse(mut args) => carry_out(args.resolve(), &args.input, |backfill, terminal| {
+        Command::Export(args) => carry_out(args.resolve(), args.output, export::run),
+        Command::Langfuse(mut args) => carry_out(args.resolve(), args.output, |backfill, terminal| {
             terminal.is_verbose = args.debug;
             langfuse_summary::run(backfill, terminal)
         }),
+        Command::Archive(args) => carry_out(Ok(&args), args.output, archive::run),
+        Command::Restore(args) => carry_out(Ok(&args), args.output, restore::run),
+        Command::Check(args) => carry_out(Ok(&args), args.output, check::run),
+        Command::Forget(args) => carry_out(Ok(&args), args.output, forget::run),
     }
 }
 
+/// A `job` that could not be made is wrong usage.
 fn carry_out<Job>(
     job: Result<Job>,
-    args: &InputArgs,
+    output: OutputArgs,
     run: impl FnOnce(Job, &mut Terminal) -> Result<Summary>,
 ) -> ExitCode {
     let run = |job| {
+        let mut terminal = Terminal::new(!output.quiet);
+        let last_words = terminal.clone();
+        signals::on_stop(move || {
+            last_words.end_with("interrupted. Nothing that was stored is harmed; run again to finish");
+            std::process::exit(LEFT_UNDONE.into());
+        })?;
         rayon::ThreadPoolBuilder::new()
-            .num_threads(args.jobs.map_or(0, Into::into))
+            .num_threads(output.jobs.map_or(0, Into::into))
             .use_current_thread()
             .build_global()?;
-        let summary = run(job, &mut Terminal::new(!args.quiet))?;
-        print(&summary, args)?;
+        let summary = run(job, &mut terminal);
+        terminal.clear();
+        let summary = summary?;
+        output.print(&summary)?;
         anyhow::Ok(summary.errors.is_empty())
     };
     let (error, code) = match job.map(run) {
@@ -70,20 +92,18 @@ fn carry_out<Job>(
         Ok(Err(error)) => (error, LEFT_UNDONE),
         Err(error) => (error, WRONG_USAGE),
     };
-    complain("error", &format!("{error:#}"));
+    complain("error", &format!("{error:#}{}", advice(&error)));
     code.into()
 }
 
-fn print(summary: &Summary, args: &InputArgs) -> Result<()> {
-    summary.warnings.iter().for_each(|warning| complain("warning", &printable(warning)));
-    let printed = match (args.json, args.quiet) {
-        (true, _) => writeln!(io::stdout(), "{:#}", summary.json),
-        (false, false) => write!(io::stdout(), "{}", summary.text),
-        (false, true) => Ok(()),
-    };
-    summary.errors.iter().for_each(|error| complain("error", &printable(error)));
-    match printed {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        printed => printed.context("cannot print the summary"),
+fn advice(error: &anyhow::Error) -> &'static str {
+    let is_refused =
+        |cause: &io::Error| matches!(cause.kind(), ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem);
+    if files::is_full(error) {
+        ". Nothing that was stored is harmed; make room on the disk and run again"
+    } else if error.chain().filter_map(|cause| cause.downcast_ref()).any(is_refused) {
+        ". Mend its permissions, or choose another folder, and run again"
+    } else {
+        ""
     }
 }

@@ -2,19 +2,20 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use indicatif::{DecimalBytes, HumanCount};
 
 use super::terminal::printable;
+use crate::files::Problem;
 use crate::pipeline::Reading;
-use crate::scan::Problem;
 
 /// How many things of a kind are named. `--json` lists more.
 pub const MAX_LISTED: usize = 20;
 const MAX_NAMES: usize = 8;
 
 /// What a run has to say.
+#[derive(Default)]
 pub struct Summary {
     pub warnings: Vec<String>,
     pub text: String,
@@ -41,6 +42,27 @@ fn names(counts: &BTreeMap<String, u64>) -> String {
 
 pub fn join<const N: usize>(parts: [Option<String>; N], separator: &str) -> String {
     parts.into_iter().flatten().collect::<Vec<_>>().join(separator)
+}
+
+/// For numbers in the order of [`crate::lake::TABLES`].
+pub fn rows(numbers: [u64; 5]) -> String {
+    let nouns = ["session", "turn", "generation", "tool call", "usage row"];
+    numbers.into_iter().zip(nouns).filter_map(|(number, noun)| some(number, noun, "")).collect::<Vec<_>>().join(", ")
+}
+
+/// The first few of some lines, and how many more there are.
+pub fn listed(lines: impl Iterator<Item = String>, noun: &str) -> Vec<String> {
+    let mut lines: Vec<String> = lines.collect();
+    let more = lines.split_off(MAX_LISTED.min(lines.len())).len() as u64;
+    lines.extend(some(more, &format!("more {noun}"), "; --json names them"));
+    lines
+}
+
+/// An outcome as JSON, with the time that it took.
+pub fn timed(outcome: &impl serde::Serialize, started: Instant) -> serde_json::Value {
+    let mut json = serde_json::json!(outcome);
+    json["seconds"] = started.elapsed().as_secs_f64().into();
+    json
 }
 
 /// Lines with nothing to say are left out.
@@ -86,13 +108,16 @@ pub fn reading_lines(
     ]
 }
 
-pub fn reading_warnings(empty_roots: &[PathBuf], reading: &Reading) -> Vec<String> {
-    let empty = empty_roots.iter().map(|root| {
+pub fn empty_root_warnings(empty_roots: &[PathBuf]) -> impl Iterator<Item = String> {
+    empty_roots.iter().map(|root| {
         format!(
             "found no transcripts in or below {}. They are named <session id>.jsonl or agent-*.jsonl",
             root.display()
         )
-    });
+    })
+}
+
+pub fn reading_warnings(empty_roots: &[PathBuf], reading: &Reading) -> Vec<String> {
     let damage =
         reading.damage.iter().take(MAX_LISTED).map(|line| format!("{}:{}: {}", line.path, line.line, line.cause));
     let more = some(
@@ -100,11 +125,11 @@ pub fn reading_warnings(empty_roots: &[PathBuf], reading: &Reading) -> Vec<Strin
         "more damaged line",
         "; --json names up to 1,000",
     );
-    empty.chain(damage).chain(more).collect()
+    empty_root_warnings(empty_roots).chain(damage).chain(more).collect()
 }
 
 pub fn reading_errors(problems: &[Problem]) -> Vec<String> {
     let advice =
         (!problems.is_empty()).then(|| "everything else was read. Mend what is named above and run again".to_owned());
-    problems.iter().map(|problem| format!("cannot read {}: {}", problem.path, problem.cause)).chain(advice).collect()
+    problems.iter().map(|problem| format!("cannot read {problem}")).chain(advice).collect()
 }

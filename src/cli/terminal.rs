@@ -2,10 +2,11 @@
 
 use std::io::{self, Write};
 
-use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use crate::input::Progress;
 
+#[derive(Clone)]
 pub struct Terminal {
     /// Drawn only if standard error is a terminal.
     bar: ProgressBar,
@@ -15,7 +16,16 @@ pub struct Terminal {
 
 impl Terminal {
     pub fn new(shows_bar: bool) -> Self {
-        Self { bar: ProgressBar::hidden().with_finish(ProgressFinish::AndClear), shows_bar, is_verbose: false }
+        Self { bar: ProgressBar::hidden(), shows_bar, is_verbose: false }
+    }
+
+    pub fn clear(&self) {
+        self.bar.finish_and_clear();
+    }
+
+    pub fn end_with(&self, error: &str) {
+        self.clear();
+        complain("error", error);
     }
 
     fn start(&self, template: &str, total: u64) {

@@ -5,9 +5,10 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::{PartFile, TABLES};
 use crate::files;
 
 const FORMAT: u64 = 1;
@@ -26,7 +27,17 @@ pub struct Settings {
 pub struct Descriptor {
     format: u64,
     pub writer: String,
-    settings: Settings,
+    pub settings: Settings,
+}
+
+/// What a run asks of a lake besides its settings.
+#[derive(Clone, Copy, Default)]
+pub struct Terms<'a> {
+    pub writer: Option<&'a str>,
+    /// It goes over every stored row, so it may redact more than the lake did.
+    pub redacts_again: bool,
+    /// Or less.
+    pub may_loosen: bool,
 }
 
 pub fn parse_writer_id(id: &str) -> Result<String> {
@@ -47,31 +58,42 @@ impl Descriptor {
     }
 
     pub fn parse(json: &str) -> Result<Self> {
-        const ADVICE: &str = "it is damaged (delete lake.json, and the next run rebuilds it from the tables)";
-        let value: serde_json::Value = serde_json::from_str(json).context(ADVICE)?;
+        let damaged = || anyhow!("it is damaged; delete lake.json, and the next run rebuilds it from the tables");
+        let value: serde_json::Value = serde_json::from_str(json).map_err(|_| damaged())?;
         if let Some(format) = value["format"].as_u64().filter(|format| *format > FORMAT) {
             bail!("the lake has format {format} and this turnlake knows only up to {FORMAT}; upgrade turnlake");
         }
-        let descriptor: Self = serde_json::from_value(value).context(ADVICE)?;
-        parse_writer_id(&descriptor.writer).context(ADVICE)?;
-        Ok(descriptor)
+        let descriptor = serde_json::from_value::<Self>(value).ok();
+        descriptor.filter(|descriptor| parse_writer_id(&descriptor.writer).is_ok()).ok_or_else(damaged)
     }
 
     pub fn to_json(&self) -> String {
         format!("{:#}\n", serde_json::json!(self))
     }
 
+    /// The text of `lake.json`, which also counts each table's files: without that, the loss of the last would not show.
+    pub fn label(&self, files: &[PartFile]) -> String {
+        let mut label = serde_json::json!(self);
+        for (table, name) in TABLES.iter().enumerate() {
+            label["files"][name] = files.iter().filter(|file| file.name.table == table).count().into();
+        }
+        format!("{label:#}\n")
+    }
+
     /// The descriptor for a run that asks for `settings`, unless the stored one rules that out.
-    pub fn agree(stored: Option<Self>, settings: Settings, writer: Option<&str>, folder: &Path) -> Result<Self> {
+    pub fn agree(stored: Option<Self>, settings: Settings, terms: Terms, folder: &Path) -> Result<Self> {
+        let Terms { writer, redacts_again, may_loosen } = terms;
         let Some(stored) = stored else {
             let writer =
                 writer.map_or_else(|| getrandom::u64().map(|id| format!("{id:016x}")), |id| Ok(id.to_owned()))?;
             return Ok(Self { format: FORMAT, writer, settings });
         };
         let (was, is) = (&stored.settings, &settings);
+        let is_looser = was.redaction && !is.redaction || !is.redaction_patterns.is_superset(&was.redaction_patterns);
+        let may_redact_otherwise = redacts_again && (may_loosen || !is_looser);
         let flags = [
             ("--no-content", was.content, is.content),
-            ("--no-redact", was.redaction, is.redaction),
+            ("--no-redact", was.redaction, if may_redact_otherwise { was.redaction } else { is.redaction }),
             ("--no-subagents", was.subagents, is.subagents),
         ];
         let mut differences: Vec<String> = flags
@@ -79,18 +101,24 @@ impl Descriptor {
             .filter(|(_, was, is)| was != is)
             .map(|(flag, was, _)| format!("{} {flag}", if *was { "without" } else { "with" }))
             .collect();
-        if was.redaction_patterns != is.redaction_patterns {
+        if was.redaction_patterns != is.redaction_patterns && !may_redact_otherwise {
             differences.push(format!("with other redaction patterns ({} of your own)", was.redaction_patterns.len()));
         }
         if writer.is_some_and(|writer| writer != stored.writer) {
             differences.push(format!("under the writer id {}, not that of --writer", stored.writer));
         }
+        let redacts_otherwise = (was.redaction, &was.redaction_patterns) != (is.redaction, &is.redaction_patterns);
+        let way = match (redacts_otherwise && !may_redact_otherwise, is_looser) {
+            (false, _) => "",
+            (true, false) => "add --full to redact the stored rows too, ",
+            (true, true) => "add --full --loosen to redact less from now on, ",
+        };
         ensure!(
             differences.is_empty(),
-            "the lake in {} was written {}. Run with the same settings, or export into another folder with --out",
+            "the lake in {} was written {}. Run with the same settings, {way}or export into another folder with --out",
             folder.display(),
             differences.join(" and ")
         );
-        Ok(stored)
+        Ok(Self { settings, ..stored })
     }
 }

@@ -6,13 +6,13 @@ use std::path::Path;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::store::PartFile;
+use super::PartFile;
 use crate::files;
 use crate::model::Totals;
 use crate::pipeline::Cursors;
 
 /// Raise the number when the layout changes: a manifest with another one is simply rebuilt.
-const HEADER: &[u8] = b"turnlake manifest 1\n";
+const HEADER: &[u8] = b"turnlake manifest 2\n";
 
 /// What the whole lake holds.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -36,8 +36,7 @@ pub struct Manifest {
 impl Manifest {
     /// The inner error says why there is no usable manifest.
     pub(super) fn read(path: &Path) -> Result<Result<Self, &'static str>> {
-        let Some(bytes) = files::read(path)? else { return Ok(Err("is missing")) };
-        Ok(files::unseal(HEADER, &bytes).ok_or("is damaged or from another version"))
+        files::read_sealed(HEADER, path)
     }
 
     pub(super) fn to_bytes(&self) -> Result<Vec<u8>> {

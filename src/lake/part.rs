@@ -19,7 +19,9 @@ use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::TypePtr;
 
 use super::descriptor::Descriptor;
-use super::store::{PartName, Store};
+use super::seal::{self, Sealer};
+use super::store::Store;
+use super::{Layout, PartFile, PartName, with_mend};
 use crate::columnar::{Columns, Spread, columns_of};
 use crate::files::{cannot_write, create_file, rename};
 
@@ -27,6 +29,7 @@ const DESCRIPTOR_KEY: &str = "turnlake";
 
 /// How a table's files are laid out.
 pub struct Format {
+    pub descriptor: Descriptor,
     schema: SchemaRef,
     parquet_schema: TypePtr,
     properties: WriterPropertiesPtr,
@@ -44,7 +47,10 @@ impl Format {
             .set_dictionary_enabled(false)
             .set_statistics_enabled(EnabledStatistics::None)
             .set_offset_index_disabled(true)
-            .set_key_value_metadata(Some(vec![KeyValue::new(DESCRIPTOR_KEY.to_owned(), descriptor.to_json())]));
+            .set_key_value_metadata(Some(vec![
+                KeyValue::new(DESCRIPTOR_KEY.to_owned(), descriptor.to_json()),
+                seal::placeholder(),
+            ]));
         for column in &columns {
             let name = column.field.name().as_str();
             properties = properties.set_column_dictionary_enabled(name.into(), column.spread == Spread::Repeated);
@@ -57,6 +63,7 @@ impl Format {
         let parquet_schema = ArrowSchemaConverter::new().convert(&schema)?.root_schema_ptr();
         let template = SerializedFileWriter::new(io::sink(), parquet_schema.clone(), properties.clone())?;
         Ok(Self {
+            descriptor: descriptor.clone(),
             column_writers: ArrowRowGroupWriterFactory::try_new(&template, schema.clone())?,
             schema,
             parquet_schema,
@@ -106,34 +113,55 @@ pub struct Part {
     metadata: ArrowReaderMetadata,
     /// How many of its first rows were there before this run.
     pub stored_rows: usize,
+    pub descriptor: Descriptor,
+    /// Whether this run wrote it.
+    pub(super) is_staged: bool,
 }
 
 fn cannot_read(path: &Path) -> String {
-    format!("cannot read {}; put it back from a backup, or move it away", path.display())
+    format!("cannot read {}", path.display())
 }
 
-fn read_footer(path: &Path) -> Result<(ArrowReaderMetadata, Descriptor)> {
-    let read = || {
-        let metadata = ArrowReaderMetadata::load(&File::open(path)?, Default::default())?;
-        let pairs = metadata.metadata().file_metadata().key_value_metadata().into_iter().flatten();
-        let json = pairs.into_iter().find(|pair| pair.key == DESCRIPTOR_KEY).and_then(|pair| pair.value.as_deref());
-        let descriptor = Descriptor::parse(json.context("it was not written by turnlake")?)?;
-        anyhow::Ok((metadata, descriptor))
-    };
-    read().with_context(|| cannot_read(path))
-}
-
-pub fn descriptor_of(path: &Path) -> Result<Descriptor> {
-    Ok(read_footer(path)?.1)
+fn pairs(metadata: &ArrowReaderMetadata) -> &[KeyValue] {
+    metadata.metadata().file_metadata().key_value_metadata().map_or(&[], Vec::as_slice)
 }
 
 impl Part {
-    pub fn open(store: &Store, name: PartName, len: u64, expected: &Descriptor) -> Result<Self> {
-        let path = store.path_of(&name);
-        let (metadata, descriptor) = read_footer(&path)?;
-        ensure!(descriptor == *expected, "{} was written with other settings than lake.json gives", path.display());
+    pub fn open(layout: &Layout, file: &PartFile) -> Result<Self> {
+        Self::open_at(layout.path_of(&file.name), file)
+    }
+
+    pub(super) fn open_at(path: PathBuf, file: &PartFile) -> Result<Self> {
+        let read = || {
+            let metadata = ArrowReaderMetadata::load(&File::open(&path)?, Default::default())?;
+            let pair = pairs(&metadata).iter().find(|pair| pair.key == DESCRIPTOR_KEY);
+            let json = pair.and_then(|pair| pair.value.as_deref()).context("it was not written by turnlake")?;
+            anyhow::Ok((Descriptor::parse(json).ok().context("its footer is damaged or of a newer format")?, metadata))
+        };
+        let (descriptor, metadata) = read().with_context(|| cannot_read(&path))?;
         let stored_rows = metadata.metadata().file_metadata().num_rows() as usize;
-        Ok(Self { name, path, len, metadata, stored_rows })
+        Ok(Self { name: file.name.clone(), path, len: file.len, metadata, stored_rows, descriptor, is_staged: false })
+    }
+
+    pub(super) fn ensure_is_of(&self, lake: &Descriptor) -> Result<()> {
+        ensure!(
+            self.descriptor == *lake,
+            "{} was written with other settings than lake.json gives",
+            self.path.display()
+        );
+        Ok(())
+    }
+
+    /// Reads the file through. Returns whether it has a checksum, which format 1 does not demand.
+    pub fn verify(&self) -> Result<bool> {
+        let has_checksum = pairs(&self.metadata).len() > 1;
+        if has_checksum {
+            File::open(&self.path)
+                .map_err(Into::into)
+                .and_then(seal::verify)
+                .with_context(|| cannot_read(&self.path))?;
+        }
+        Ok(has_checksum)
     }
 
     pub fn groups(&self) -> &[RowGroupMetaData] {
@@ -178,7 +206,7 @@ impl Part {
             }
             anyhow::Ok(reader.build()?.next().context("a row group is empty")??)
         };
-        read().with_context(|| cannot_read(&self.path))
+        read().with_context(|| cannot_read(&self.path)).map_err(with_mend)
     }
 }
 
@@ -187,16 +215,26 @@ pub struct PartWriter {
     name: PartName,
     /// Not the staged path yet: an earlier version from this run may still be read from there.
     path: PathBuf,
-    writer: SerializedFileWriter<File>,
+    writer: SerializedFileWriter<Sealer>,
     stored_rows: usize,
+    descriptor: Descriptor,
 }
 
 impl PartWriter {
     pub fn create(store: &Store, format: &Format, name: PartName, stored_rows: usize) -> Result<Self> {
         let path = store.scratch_path("next", &name);
-        let writer =
-            SerializedFileWriter::new(create_file(&path)?, format.parquet_schema.clone(), format.properties.clone());
-        Ok(Self { writer: writer.with_context(|| cannot_write(&path))?, name, path, stored_rows })
+        let writer = SerializedFileWriter::new(
+            Sealer::new(create_file(&path)?),
+            format.parquet_schema.clone(),
+            format.properties.clone(),
+        );
+        Ok(Self {
+            writer: writer.with_context(|| cannot_write(&path))?,
+            name,
+            path,
+            stored_rows,
+            descriptor: format.descriptor.clone(),
+        })
     }
 
     pub fn len(&self) -> u64 {
@@ -235,11 +273,25 @@ impl PartWriter {
     }
 
     pub fn close(mut self, store: &Store) -> Result<Part> {
-        let metadata = self.writer.finish().with_context(|| cannot_write(&self.path))?;
+        let mut finish = || {
+            self.writer.flush()?;
+            self.writer.inner_mut().hold_back();
+            let metadata = self.writer.finish()?;
+            self.writer.inner_mut().finish().map(|()| metadata)
+        };
+        let metadata = finish().with_context(|| cannot_write(&self.path))?;
         let (len, path) = (self.len(), store.staged_path_of(&self.name));
         drop(self.writer);
         rename(&self.path, &path)?;
         let metadata = ArrowReaderMetadata::try_new(Arc::new(metadata), Default::default())?;
-        Ok(Part { name: self.name, path, len, metadata, stored_rows: self.stored_rows })
+        Ok(Part {
+            name: self.name,
+            path,
+            len,
+            metadata,
+            stored_rows: self.stored_rows,
+            descriptor: self.descriptor,
+            is_staged: true,
+        })
     }
 }

@@ -6,7 +6,9 @@ use std::sync::OnceLock;
 use foldhash::{HashMap, HashSet};
 
 use crate::columnar::record;
-use crate::model::{Label, Sessions, digest};
+use crate::forgotten::Forgotten;
+use crate::model::{Label, Sessions, TurnId, digest};
+use crate::reconcile::Recuts;
 use crate::redact::MARK;
 
 record! {
@@ -24,11 +26,18 @@ pub struct KnownSessions {
     /// Those of which this run has read a main transcript.
     pub sighted: HashSet<u64>,
     pub lookalike_order: HashMap<u64, [i64; 2]>,
+    /// As it stood before this run.
+    pub forgotten: Forgotten,
+    pub recuts: Recuts,
 }
 
 impl KnownSessions {
     pub fn add_stored(&mut self, rows: Vec<SessionSource>) {
         self.paths.extend(rows.into_iter().map(|row| (digest(&row.session_id), (row.source_path, OnceLock::new()))));
+    }
+
+    pub fn stored_path(&self, session_id: &str) -> Option<Label> {
+        self.paths.get(&digest(session_id)).map(|(path, _)| path.clone())
     }
 }
 
@@ -43,6 +52,15 @@ impl Sessions for KnownSessions {
     fn seniority(&self, session: u64) -> [i64; 3] {
         let is_there = self.sighted.contains(&session) || !self.has_lost_its_file(session);
         let [parting, end] = self.lookalike_order.get(&session).copied().unwrap_or_default();
-        [is_there.into(), parting, end]
+        // In doubt, a forgotten session must not win a row that would then go.
+        [if self.forgotten.has_session(session) { 2 } else { is_there.into() }, parting, end]
+    }
+
+    fn was_recut(&self, turn: TurnId) -> bool {
+        self.recuts.dissolved.contains(&turn) || self.recuts.split.contains(&turn)
+    }
+
+    fn has_recut_turns(&self, session: u64) -> bool {
+        self.recuts.sessions.contains(&session)
     }
 }

@@ -5,18 +5,20 @@ use std::time::Duration;
 
 use anyhow::Result;
 use foldhash::{HashMap, HashSet};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 
 use super::sessions::KnownSessions;
-use super::table::{Changes, Table};
+use super::table::{Changes, Reach, Table};
 use super::{Contents, Lake};
 use crate::columnar::record;
+use crate::forgotten::{Forgotten, Traceable};
 use crate::model::{
     Derived, Generation, Label, Place, Rows, Session, SessionClues, Time, Tokens, Tool, Totals, Turn, TurnId, Usage,
     UsageKind, digest,
 };
+use crate::pipeline::Finisher;
 use crate::price::Prices;
-use crate::reconcile::{self, Call, Roster, TurnHead};
+use crate::reconcile::{self, Call, Roster, Survey, TurnHead};
 
 /// From this many transcript bytes on, a run is worth loading the stored keys for.
 const LARGE_RUN_BYTES: u64 = 64 << 20;
@@ -31,6 +33,28 @@ pub struct Update<'a> {
     known: Mutex<KnownSessions>,
     /// The stored calls that belong to no response.
     loose_calls: Vec<LooseCall>,
+    /// Only in a renewal.
+    survey: Option<Mutex<Survey>>,
+    /// Grows as rows of forgotten sessions are settled.
+    forgotten: RwLock<Forgotten>,
+}
+
+/// What an update does to the stored rows.
+#[derive(Clone, Copy)]
+pub enum Scope<'a> {
+    /// Adds to those that are sighted again.
+    Sighted,
+    /// Replaces those whose lines are all seen again, and has every one redacted again.
+    Renewal(&'a Finisher<'a>),
+    /// Removes those of this session.
+    Forgetting(&'a str),
+}
+
+pub struct Finished {
+    pub contents: Contents,
+    /// In the order of [`super::TABLES`].
+    pub changes: [Changes; 5],
+    pub forgotten: Forgotten,
 }
 
 /// What settling rows depends on, besides the rows.
@@ -38,7 +62,6 @@ pub struct Rules<'a> {
     /// The digests of the ids of sessions that start alike.
     pub lookalikes: &'a HashSet<u64>,
     pub prices: &'a Prices,
-    pub prices_changed: bool,
     pub subagent_window: Duration,
 }
 
@@ -92,7 +115,7 @@ fn both<A: Send, B: Send>(
 }
 
 impl<'a> Update<'a> {
-    pub(super) fn begin(lake: &'a Lake, bytes_to_read: u64) -> Result<Self> {
+    pub(super) fn begin(lake: &'a Lake, bytes_to_read: u64, scope: Scope<'a>) -> Result<Self> {
         lake.store.start_staging()?;
         let is_large = bytes_to_read >= LARGE_RUN_BYTES;
         let (sessions, turns) = both(|| Table::open(lake, false), || Table::open(lake, false))?;
@@ -100,8 +123,10 @@ impl<'a> Update<'a> {
             both(|| Table::open(lake, is_large), || Ok((Table::open(lake, is_large)?, Table::open(lake, is_large)?)))?;
 
         let (roster, known) = (Mutex::new(Roster::default()), Mutex::new(KnownSessions::default()));
+        let survey = matches!(scope, Scope::Renewal(_)).then(Mutex::<Survey>::default);
         let read_turns = || {
             turns.scan(|heads: Vec<TurnHead>| {
+                survey.iter().for_each(|survey| heads.iter().for_each(|head| survey.lock().add_stored(head)));
                 let mut roster = roster.lock();
                 heads.into_iter().for_each(|head| roster.add(head));
             })
@@ -112,38 +137,87 @@ impl<'a> Update<'a> {
         };
         let ((), mut loose_calls) = both(read_turns, read_others)?;
         loose_calls.retain(|call| call.generation_id.is_none());
-        Ok(Self { sessions, turns, generations, tools, usage, roster, known, loose_calls })
+        let forgotten = RwLock::new(lake.forgotten.clone());
+        let update = Self { sessions, turns, generations, tools, usage, roster, known, loose_calls, survey, forgotten };
+        update.widen(scope);
+        Ok(update)
     }
 
-    pub fn add(&self, Rows { sessions, turns, generations, tools, usage }: Rows) -> Result<()> {
-        turns.iter().map(TurnHead::from).for_each(|head| self.roster.lock().add(head));
+    fn widen(&self, scope: Scope<'a>) {
+        match scope {
+            Scope::Sighted => {}
+            Scope::Renewal(finisher) => {
+                self.sessions.widen(Reach::Renewal(Box::new(|row| finisher.session(row))));
+                self.turns.widen(Reach::Renewal(Box::new(|row| finisher.turn(row))));
+                self.generations.widen(Reach::Renewal(Box::new(|row| finisher.generation(row))));
+                self.tools.widen(Reach::Renewal(Box::new(|row| finisher.tool(row))));
+                self.usage.widen(Reach::Renewal(Box::new(|row| finisher.usage(row))));
+            }
+            Scope::Forgetting(session_id) => {
+                self.forgotten.write().add_session(session_id);
+                self.sessions.touch(session_id);
+                self.generations.widen(Reach::All);
+                self.tools.widen(Reach::All);
+                self.usage.widen(Reach::All);
+            }
+        }
+    }
+
+    /// Holds every stored usage row against the prices.
+    pub fn reprice(&self) {
+        self.usage.widen(Reach::All);
+    }
+
+    /// Where the transcript of a stored session was.
+    pub fn source_of(&self, session_id: &str) -> Option<Label> {
+        self.known.lock().stored_path(session_id)
+    }
+
+    pub fn add(&self, mut rows: Rows) -> Result<()> {
+        let forgotten = self.forgotten.read();
+        forgotten.drop_copies(&mut rows);
+        let Rows { sessions, turns, generations, tools, usage, not_opened } = rows;
+        for head in turns.iter().map(TurnHead::from) {
+            self.survey.iter().for_each(|survey| survey.lock().add_sighted(&head));
+            self.roster.lock().add(head);
+        }
+        if let Some(survey) = &self.survey {
+            survey.lock().add_not_opened(not_opened);
+        }
         for session in sessions.iter().filter(|session| session.clues.source_kind == SessionClues::OWN_FILE) {
             self.known.lock().sighted.insert(digest(&session.session_id));
         }
         self.sessions.defer(sessions)?;
         self.turns.defer(turns)?;
         // What says that it is a copy leaves the place in the file to its original.
-        self.generations.add(generations, |row| row.claim.rank.is_marked())?;
-        self.usage.add(usage, |row| row.claim.rank.is_marked() || row.generation_id.is_none())?;
+        // What a forgotten session has added since has to show which copies are its own, and then goes.
+        self.generations.add(generations, |row| row.claim.rank.is_marked() || forgotten.owns(row))?;
+        self.usage
+            .add(usage, |row| row.claim.rank.is_marked() || row.generation_id.is_none() || forgotten.owns(row))?;
         // A call and its result may come apart. Joined before they are written, they cannot swell a row group.
         let is_half = |row: &Tool| row.is_error.is_none() || row.input.is_none() && row.output.is_some();
-        self.tools.add(tools, |row| row.claim.rank.is_marked() || is_half(row))
+        self.tools.add(tools, |row| row.claim.rank.is_marked() || is_half(row) || forgotten.owns(row))
     }
 
     /// Stages the changed files. Each step needs the one before: who owns a row decides what its
     /// turn adds up to, which decides whether the turn stays, which decides its session's times.
-    pub fn finish(
-        &self,
-        Rules { lookalikes, prices, prices_changed, subagent_window }: Rules,
-    ) -> Result<(Contents, [Changes; 5])> {
+    pub fn finish(&self, Rules { lookalikes, prices, subagent_window }: Rules) -> Result<Finished> {
         let mut roster = std::mem::take(&mut *self.roster.lock());
         let mut known = std::mem::take(&mut *self.known.lock());
-        known.lookalike_order = roster.seniority(lookalikes);
+        (known.lookalike_order, known.forgotten) = (roster.seniority(lookalikes), self.forgotten.read().clone());
+        if let Some(survey) = &self.survey {
+            known.recuts = std::mem::take(&mut *survey.lock()).finish();
+            roster = self.renew_turns(&known)?;
+        }
         roster.find_copies(&known);
-        let settle_text = || {
-            both(|| self.tools.settle(&known, &|_| true, false), || self.generations.settle(&known, &|_| true, false))
-        };
-        let (_, stand_ins) = both(settle_text, || self.settle_usage(&roster, &known, prices, prices_changed))?;
+        let settle_generations = || self.generations.settle(&known, &|row| self.keeps(row, &known));
+        if !known.forgotten.is_empty() {
+            // Which generations go decides which turns, tool calls and usage rows do.
+            settle_generations()?;
+            roster.forget(&mut self.forgotten.write()).iter().for_each(|id| self.turns.touch(&id.to_string()));
+        }
+        let settle_text = || both(|| self.tools.settle(&known, &|row| self.keeps(row, &known)), settle_generations);
+        let (_, stand_ins) = both(settle_text, || self.settle_usage(&roster, &known, prices))?;
         stand_ins.iter().for_each(|turn| roster.add(turn.into()));
         self.turns.defer(stand_ins)?;
 
@@ -155,7 +229,12 @@ impl<'a> Update<'a> {
             });
             stale.for_each(|row| self.turns.touch(&row.turn_id.to_string()));
         })?;
-        self.turns.settle(&known, &|turn| roster.complete(turn), false)?;
+        let forgotten = self.forgotten.read().clone();
+        let complete = |turn: &mut Turn| {
+            forgotten.blank(turn);
+            roster.complete(turn)
+        };
+        self.turns.settle(&known, &complete)?;
         drop(roster);
         self.settle_sessions(&known)?;
 
@@ -167,7 +246,23 @@ impl<'a> Update<'a> {
             self.usage.outcome(),
         ];
         contents.rows = outcomes.map(|(rows, _)| rows);
-        Ok((contents, outcomes.map(|(_, changes)| changes)))
+        Ok(Finished { contents, changes: outcomes.map(|(_, changes)| changes), forgotten })
+    }
+
+    fn keeps(&self, row: &impl Traceable, known: &KnownSessions) -> bool {
+        known.forgotten.is_empty() || !self.forgotten.write().claims(row)
+    }
+
+    /// Returns the roster of the turns as they then are: what was stored may no longer hold.
+    fn renew_turns(&self, known: &KnownSessions) -> Result<Roster> {
+        let dissolve = |turn: &mut Turn| {
+            turn.clues.opener_uuid.take_if(|_| known.recuts.dissolved.contains(&turn.place.turn_id));
+            true
+        };
+        self.turns.settle(known, &dissolve)?;
+        let roster = Mutex::new(Roster::default());
+        self.turns.scan(|heads: Vec<TurnHead>| heads.into_iter().for_each(|head| roster.lock().add(head)))?;
+        Ok(roster.into_inner())
     }
 
     /// Hands over the finished rows, one table after another in the order of [`super::TABLES`].
@@ -180,13 +275,7 @@ impl<'a> Update<'a> {
     }
 
     /// Returns the turns that had to be made up for loose calls.
-    fn settle_usage(
-        &self,
-        roster: &Roster,
-        known: &KnownSessions,
-        prices: &Prices,
-        prices_changed: bool,
-    ) -> Result<Vec<Turn>> {
+    fn settle_usage(&self, roster: &Roster, known: &KnownSessions, prices: &Prices) -> Result<Vec<Turn>> {
         for LooseCall { usage_id, place, started_at, .. } in &self.loose_calls {
             if roster.turn_at(place, *started_at).unwrap_or_else(|| reconcile::stand_in_id(usage_id, place))
                 != place.turn_id
@@ -196,6 +285,9 @@ impl<'a> Update<'a> {
         }
         let stand_ins = Mutex::new(Vec::new());
         let revise = |row: &mut Usage| {
+            if !self.keeps(row, known) {
+                return false;
+            }
             prices.apply(slice::from_mut(row));
             if row.generation_id.is_none() {
                 let turn_id = roster.turn_at(&row.place, row.started_at);
@@ -204,7 +296,7 @@ impl<'a> Update<'a> {
             }
             true
         };
-        self.usage.settle(known, &revise, prices_changed)?;
+        self.usage.settle(known, &revise)?;
         Ok(stand_ins.into_inner())
     }
 
@@ -256,8 +348,8 @@ impl<'a> Update<'a> {
             let lines = (session.clues.first_line_at, session.clues.last_line_at.max(session.clues.first_line_at));
             (session.started_at, session.ended_at) =
                 Some(span_of(&session.session_id)).filter(|(start, _)| start.is_some()).unwrap_or(lines);
-            true
+            !known.forgotten.owns(session)
         };
-        self.sessions.settle(known, &revise, false)
+        self.sessions.settle(known, &revise)
     }
 }

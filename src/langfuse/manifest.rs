@@ -2,8 +2,6 @@
 //!
 //! A session is read whole, with all its files, if any of them changed or still has something to send.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 use anyhow::Result;
@@ -11,11 +9,10 @@ use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::files;
+use crate::files::{self, Stamp};
 use crate::model::{digest, digest_of};
-use crate::pipeline::Report;
-use crate::scan::{Scan, Source, SourceKey, Stamp};
-use crate::transcript::{Chunks, Parser};
+use crate::pipeline::{Report, session_of};
+use crate::scan::{Scan, Source, SourceKey};
 
 const HEADER: &[u8] = b"turnlake delivery manifest 1\n";
 
@@ -39,8 +36,7 @@ pub struct Manifest(HashMap<SourceKey, Done>);
 
 impl Manifest {
     pub fn read(path: &Path) -> Result<Self> {
-        let bytes = files::read(path)?.unwrap_or_default();
-        Ok(files::unseal(HEADER, &bytes).unwrap_or_default())
+        Ok(files::read_sealed(HEADER, path)?.unwrap_or_default())
     }
 
     pub fn write(&self, path: &Path) -> Result<()> {
@@ -56,7 +52,7 @@ impl Manifest {
             return changed.into_iter().cloned().collect();
         }
         let sessions: HashSet<u64> =
-            changed.par_iter().filter_map(|source| named_session(source).or_else(|| first_session(source))).collect();
+            changed.par_iter().filter_map(|source| session_of(source).as_deref().map(digest)).collect();
         sources
             .par_iter()
             .filter(|source| !is_done(source) || named_session(source).is_some_and(|id| sessions.contains(&id)))
@@ -88,11 +84,4 @@ pub fn terms(selection: u64, with_subagents: bool) -> u64 {
 
 fn named_session(source: &Source) -> Option<u64> {
     source.identity().session_id.as_deref().map(digest)
-}
-
-/// A subagent's file that lies beside the sessions names its own only inside.
-fn first_session(source: &Source) -> Option<u64> {
-    let mut buffer = Vec::new();
-    let chunk = Chunks::new(File::open(&source.path).ok()?.take(source.stamp.len), 0).next(&mut buffer).ok()?;
-    Parser::new(false).parse(&chunk).lines.iter().find_map(|line| line.context.session_id.as_deref().map(digest))
 }

@@ -23,11 +23,12 @@ use foldhash::HashSet;
 use parking_lot::RwLock;
 use serde::Serialize;
 
+use crate::files::Problem;
 use crate::input::{Input, Progress};
-use crate::lake::{Lake, Rules};
+use crate::lake::{Lake, Rules, Scope, Terms};
 use crate::model::{Time, TurnId};
 use crate::pipeline::{Cursors, Plan, Reading, Report};
-use crate::scan::{Problem, Source};
+use crate::scan::{Scan, Source};
 use confirm::{Arrivals, confirm};
 use ids::SpanId;
 use ledger::{Disclosure, Ledger, Spans, State};
@@ -172,7 +173,7 @@ impl Backfill {
             if ledger.is_empty() { Manifest::default() } else { Manifest::read(&state.manifest_path())? };
         let terms = manifest::terms(self.input.selection.digest(), !self.input.selection.skips_subagents);
         let sources = manifest.sources_to_read(&scan.sources, terms);
-        let (staged, mut report) = self.stage(&sources, state.scratch(), progress)?;
+        let (staged, mut report) = self.stage(&sources, &scan, state.scratch(), progress)?;
         if let Some(server) = &server {
             self.warn_of_retention(server, &staged, &ledger, progress);
             let survey = survey::survey(server, &staged.turns, &mut ledger)?;
@@ -270,18 +271,19 @@ impl Backfill {
         Ok([missing, unknowable, unclear.missing, unclear.unknowable].concat())
     }
 
-    fn stage(&self, sources: &[Source], scratch: &Path, progress: &dyn Progress) -> Result<(Staged, Report)> {
+    fn stage(
+        &self,
+        sources: &[Source],
+        scan: &Scan,
+        scratch: &Path,
+        progress: &dyn Progress,
+    ) -> Result<(Staged, Report)> {
         let Input { selection, prices, .. } = &self.input;
-        let lake = Lake::open(&scratch.join("lake"), self.input.settings(), None)?;
-        let update = lake.update(0)?;
+        let lake = Lake::open(&scratch.join("lake"), self.input.settings(), Terms::default())?;
+        let update = lake.update(0, Scope::Sighted)?;
         let plans = sources.iter().filter_map(|source| Plan::new(source, None, selection)).collect();
-        let report = self.input.read(plans, sources, &Cursors::default(), &update, progress)?;
-        update.finish(Rules {
-            lookalikes: &report.lookalikes,
-            prices,
-            prices_changed: false,
-            subagent_window: self.subagent_window,
-        })?;
+        let report = self.input.read(plans, sources, &Cursors::default(), &scan.forgotten, &update, progress)?;
+        update.finish(Rules { lookalikes: &report.lookalikes, prices, subagent_window: self.subagent_window })?;
         Ok((Staged::new(&update, scratch.join("turns"), self.max_chars)?, report))
     }
 

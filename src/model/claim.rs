@@ -52,15 +52,15 @@ record! {
     pub struct Claim as "_" {
         rank: Rank,
         lines: i64,
-        /// Read from a file that was rewritten in place, so it replaces an equally full sighting.
-        revised: Transient<bool>,
+        /// Of equally full sightings, the one from the later version of a file has the higher number.
+        revision: Transient<u32>,
     }
 }
 
 impl Claim {
     /// Between two sightings in the same turn, the greater one has the better content.
     pub(super) fn fullness(&self, ended_at: Option<Time>) -> impl Ord + use<> {
-        (-self.rank.copy_signs, ended_at, self.lines, self.revised.0)
+        (-self.rank.copy_signs, ended_at, self.lines, self.revision.0)
     }
 }
 
@@ -74,6 +74,15 @@ pub trait Sessions: Sync {
     /// Decides between sessions whose lines are alike; the lower one is the original.
     fn seniority(&self, _session: u64) -> [i64; 3] {
         [0; 3]
+    }
+
+    /// Whether a stored turn's lines were read again and prove to divide into other turns.
+    fn was_recut(&self, _turn: TurnId) -> bool {
+        false
+    }
+
+    fn has_recut_turns(&self, _session: u64) -> bool {
+        false
     }
 }
 

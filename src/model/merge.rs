@@ -8,11 +8,12 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{
-    AgentClues, Claim, Derived, Generation, Origin, Place, Session, Sessions, Standing, Time, Tool, Turn, Usage, digest,
+    AgentClues, Claim, Derived, Generation, Origin, Place, Renew, Session, Sessions, Standing, Time, Tool, Turn, Usage,
+    digest,
 };
 use crate::columnar::Columns;
 
-pub trait Row: Columns + Clone + PartialEq + Serialize + DeserializeOwned + Send + Sync {
+pub trait Row: Renew + Columns + Clone + PartialEq + Serialize + DeserializeOwned + Send + Sync {
     const TABLE: &str;
 
     /// The value of the first column.
@@ -116,7 +117,7 @@ impl Row for Usage {
 }
 
 /// Whether the API issued a tool id. Some gateways count from `call_0` in every response.
-fn is_unique_tool_id(tool_id: &str) -> bool {
+pub fn is_unique_tool_id(tool_id: &str) -> bool {
     tool_id.len() >= 30 && tool_id.contains("toolu_0")
         || tool_id.starts_with("toolu_bdrk_")
         || tool_id.starts_with("toolu_vrtx_")

@@ -8,13 +8,15 @@ mod claim;
 mod ids;
 mod merge;
 mod meter;
+mod renew;
 mod rows;
 mod time;
 
 pub use claim::{Claim, Place, Rank, Sessions, Standing};
 pub use ids::{Label, TurnId, digest, digest_of, is_uuid};
-pub use merge::{Row, plain_tool_id};
+pub use merge::{Row, is_unique_tool_id, plain_tool_id};
 pub use meter::{Meter, Tokens, Totals};
+pub use renew::Renew;
 pub use rows::{
     AgentClues, Derived, Generation, LinkSource, Origin, Rows, Session, SessionClues, SpawnClues, Status, Tool, Turn,
     TurnClues, Usage, UsageKind,

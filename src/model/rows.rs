@@ -238,4 +238,6 @@ pub struct Rows {
     pub generations: Vec<Generation>,
     pub tools: Vec<Tool>,
     pub usage: Vec<Usage>,
+    /// The ids that lines in the user's role would have given their turns, had they opened any.
+    pub not_opened: Vec<TurnId>,
 }

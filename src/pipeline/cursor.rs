@@ -1,14 +1,14 @@
 //! How far a source has been read, and where the next read starts.
 
-use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use super::SourceRead;
+use crate::files::Stamp;
 use crate::model::digest_of;
-use crate::scan::{Scan, Source, SourceKey, Stamp};
+use crate::scan::{Content, Scan, Source, SourceKey};
 use crate::session::{Checkpoint, LeftOut, Likeness, Outcome, Selection};
 
 /// How much a fingerprint takes from each end of what it covers.
@@ -69,7 +69,7 @@ impl<'a> Plan<'a> {
         let has_grown = source.stamp.len > cursor.stamp.len;
         plan.was_rewritten = !has_grown && cursor.stamp != source.stamp;
         if let Some((checkpoint, known)) = cursor.checkpoint.as_deref().filter(|_| has_grown) {
-            let found = File::open(&source.path).and_then(|mut file| fingerprint(&mut file, checkpoint.offset));
+            let found = source.open().and_then(|mut file| fingerprint(&mut file, checkpoint.offset));
             plan.was_rewritten = found.ok() != Some(*known);
             // Every turn of a subagent takes something from its sidecar.
             if !plan.was_rewritten && cursor.sidecar == source.sidecar {
@@ -100,7 +100,7 @@ impl<'a> Plan<'a> {
     }
 
     /// The cursor after this plan was carried out on `file`.
-    pub(super) fn cursor(&self, file: &mut File, outcome: Outcome, read_until: u64) -> Cursor {
+    pub(super) fn cursor(&self, file: &mut Content, outcome: Outcome, read_until: u64) -> Cursor {
         let with_fingerprint = |checkpoint: Checkpoint| {
             fingerprint(file, checkpoint.offset).ok().map(|found| Box::new((checkpoint, found)))
         };
@@ -117,7 +117,7 @@ impl<'a> Plan<'a> {
 }
 
 /// Clients rewrite a file by dropping lines, which moves whatever comes just before `end`.
-fn fingerprint(file: &mut File, end: u64) -> io::Result<u64> {
+fn fingerprint(file: &mut Content, end: u64) -> io::Result<u64> {
     let length = end.min(FINGERPRINT_BYTES);
     let mut ends = [[0; FINGERPRINT_BYTES as usize]; 2];
     for (bytes, start) in ends.iter_mut().zip([0, end - length]) {

@@ -1,8 +1,9 @@
 //! The one place where rows are priced and their text is redacted or dropped.
 
-use crate::model::{Label, Rows, digest};
+use crate::model::{Generation, Label, Rows, Session, Tool, Turn, Usage, digest};
 use crate::price::Prices;
 use crate::redact::Redactor;
+use crate::transcript::agent_prompt;
 
 pub struct Finisher<'a> {
     prices: &'a Prices,
@@ -26,42 +27,52 @@ impl<'a> Finisher<'a> {
         self.prices.apply(&mut rows.usage);
         for row in &mut rows.sessions {
             (row.host, row.user) = (self.host.clone(), self.user.clone());
-            self.content([&mut row.title]);
-            self.names([&mut row.project, &mut row.git_branch, &mut row.host, &mut row.user]);
-            self.redact(&mut row.source_path);
+            self.session(row);
         }
-        for row in &mut rows.turns {
-            if row.place.agent_id.is_some() {
-                row.clues.agent.prompt_digest = self.prompt_digest(row.prompt.as_deref());
-            }
-            self.content([&mut row.prompt, &mut row.response, &mut row.error, &mut row.agent_description]);
-            self.names([
-                &mut row.project,
-                &mut row.git_branch,
-                &mut row.agent_name,
-                &mut row.clues.agent.declared_type,
-            ]);
-            row.queued_prompts.retain(|_| self.keeps_content);
-            row.queued_prompts.iter_mut().chain(&mut row.skills).for_each(|text| self.redact(text));
+        rows.turns.iter_mut().for_each(|row| self.turn(row));
+        rows.generations.iter_mut().for_each(|row| self.generation(row));
+        rows.tools.iter_mut().for_each(|row| self.tool(row));
+        rows.usage.iter_mut().for_each(|row| self.usage(row));
+    }
+
+    /// This and the next four redact a row, be it new or stored.
+    pub fn session(&self, row: &mut Session) {
+        self.content([&mut row.title]);
+        self.names([&mut row.project, &mut row.git_branch, &mut row.host, &mut row.user]);
+        self.redact(&mut row.source_path);
+    }
+
+    pub fn turn(&self, row: &mut Turn) {
+        if let Some(prompt) = row.prompt.as_ref().filter(|_| row.place.agent_id.is_some()) {
+            row.clues.agent.prompt_digest = self.prompt_digest(prompt);
         }
-        for row in &mut rows.generations {
-            self.content([&mut row.text, &mut row.thinking]);
-            self.names([&mut row.model]);
+        self.content([&mut row.prompt, &mut row.response, &mut row.error, &mut row.agent_description]);
+        self.names([&mut row.project, &mut row.git_branch, &mut row.agent_name, &mut row.clues.agent.declared_type]);
+        row.queued_prompts.retain(|_| self.keeps_content);
+        row.queued_prompts.iter_mut().chain(&mut row.skills).for_each(|text| self.redact(text));
+    }
+
+    pub fn generation(&self, row: &mut Generation) {
+        self.content([&mut row.text, &mut row.thinking]);
+        self.names([&mut row.model]);
+    }
+
+    pub fn tool(&self, row: &mut Tool) {
+        let stored_prompt = || row.spawn.prompt_digest.and_then(|_| agent_prompt(row.input.as_deref()?));
+        if let Some(prompt) = row.spawn.prompt.0.take().or_else(stored_prompt) {
+            row.spawn.prompt_digest = self.prompt_digest(&prompt);
         }
-        for row in &mut rows.tools {
-            row.spawn.prompt_digest = self.prompt_digest(row.spawn.prompt.0.take().as_deref());
-            self.content([&mut row.output]);
-            if let Some(input) =
-                self.redactor.zip(row.input.as_deref()).and_then(|(redactor, input)| redactor.json(input))
-            {
-                row.input = Some(input);
-            }
-            self.names([&mut row.mcp_server, &mut row.spawn.agent_name, &mut row.spawn.agent_type]);
-            self.redact(&mut row.name);
+        self.content([&mut row.output]);
+        if let Some(input) = self.redactor.zip(row.input.as_deref()).and_then(|(redactor, input)| redactor.json(input))
+        {
+            row.input = Some(input);
         }
-        for row in &mut rows.usage {
-            self.names([&mut row.project, &mut row.model]);
-        }
+        self.names([&mut row.mcp_server, &mut row.spawn.agent_name, &mut row.spawn.agent_type]);
+        self.redact(&mut row.name);
+    }
+
+    pub fn usage(&self, row: &mut Usage) {
+        self.names([&mut row.project, &mut row.model]);
     }
 
     fn redact<T: AsRef<str> + From<String>>(&self, text: &mut T) {
@@ -84,8 +95,8 @@ impl<'a> Finisher<'a> {
     }
 
     /// Ties a subagent to its call. Of the redacted text and short, so that it gives no secret away.
-    fn prompt_digest(&self, prompt: Option<&str>) -> Option<i64> {
-        let prompt = Some(prompt?.trim()).filter(|prompt| !prompt.is_empty())?;
+    fn prompt_digest(&self, prompt: &str) -> Option<i64> {
+        let prompt = Some(prompt.trim()).filter(|prompt| !prompt.is_empty())?;
         let redacted = self.redactor.and_then(|redactor| redactor.text(prompt));
         Some(i64::from(digest(redacted.as_deref().unwrap_or(prompt)) as u32))
     }

@@ -4,15 +4,15 @@
 //! Chunks that are parsed out of order wait for the thread that brings the missing one.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Take};
 use std::mem;
 
 use parking_lot::{Condvar, Mutex};
 
 use super::{Plan, Report, SourceRead};
+use crate::files::Problem;
 use crate::model::Rows;
-use crate::scan::Problem;
+use crate::scan::Content;
 use crate::session::{Assembler, NeedsStart, Preamble, Selection};
 use crate::transcript::{Chunks, Parsed, Parser, Sidecar};
 
@@ -36,13 +36,13 @@ pub struct Job<'a> {
 
 #[derive(Default)]
 struct Reader {
-    chunks: Option<Chunks<Take<File>>>,
+    chunks: Option<Chunks<Take<Content>>>,
     next: u64,
     is_done: bool,
 }
 
 /// A parsed chunk, with the file if it was the last.
-type Piece = io::Result<(Parsed, Option<File>)>;
+type Piece = io::Result<(Parsed, Option<Content>)>;
 
 #[derive(Default)]
 struct Assembly<'a> {
@@ -142,8 +142,8 @@ impl<'a> Job<'a> {
     }
 
     /// Stops at the length that the scan saw, which is the one that the cursor will record.
-    fn open(&self) -> io::Result<Chunks<Take<File>>> {
-        let mut file = File::open(&self.plan.source.path)?;
+    fn open(&self) -> io::Result<Chunks<Take<Content>>> {
+        let mut file = self.plan.source.open()?;
         if self.plan.start() > 0 {
             file.seek(SeekFrom::Start(self.plan.start()))?;
         }
@@ -152,8 +152,8 @@ impl<'a> Job<'a> {
 
     fn assembler(&self, report: &mut Report) -> Assembler<'a> {
         let mut sidecar = Sidecar::default();
-        if let Some(path) = self.plan.source.sidecar_path() {
-            match fs::read(&path).map(|bytes| Sidecar::parse(&bytes)) {
+        if let Some((path, content)) = self.plan.source.open_sidecar() {
+            match content.and_then(Sidecar::read) {
                 Ok(Some(parsed)) => sidecar = parsed,
                 Ok(None) => report.reading.add_damage(&path, 1, "not a whole JSON object"),
                 Err(error) if error.kind() == ErrorKind::NotFound => {}
@@ -161,8 +161,8 @@ impl<'a> Job<'a> {
             }
         }
         let identity = self.plan.source.identity();
-        let preamble =
-            Preamble { identity, sidecar, selection: self.selection, was_rewritten: self.plan.was_rewritten };
+        let revision = self.plan.source.revision().max(self.plan.was_rewritten.into());
+        let preamble = Preamble { identity, sidecar, selection: self.selection, revision };
         Assembler::new(preamble, self.plan.checkpoint)
     }
 

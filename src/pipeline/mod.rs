@@ -4,6 +4,7 @@ mod cursor;
 mod finish;
 mod job;
 mod lookalikes;
+mod peek;
 mod report;
 
 use std::sync::Arc;
@@ -19,6 +20,7 @@ use crate::transcript::Parser;
 pub use cursor::{Cursor, Cursors, Plan};
 pub use finish::Finisher;
 use job::{Job, Tally};
+pub use peek::{find_in, session_at, session_of};
 pub use report::{DamagedLine, Reading, Report, SourceRead};
 
 pub struct Pipeline<'a> {

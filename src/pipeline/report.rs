@@ -6,7 +6,8 @@ use foldhash::{HashMap, HashSet};
 use serde::Serialize;
 
 use super::Cursor;
-use crate::scan::{Problem, SourceKey};
+use crate::files::Problem;
+use crate::scan::SourceKey;
 use crate::transcript::Notes;
 
 /// Damaged lines beyond this many are only counted.

@@ -3,7 +3,8 @@
 use foldhash::HashMap;
 
 use super::{Entry, Index, Roster};
-use crate::model::Sessions;
+use crate::forgotten::Forgotten;
+use crate::model::{Sessions, TurnId};
 
 impl Roster {
     /// A turn is a copy if a stronger one has the same opening line or, since some copies get new
@@ -33,6 +34,28 @@ impl Roster {
             self.turns[copy as Index].copy_of = Some(original);
         }
         self.timeline = self.in_time_order(Entry::is_original);
+    }
+
+    /// Learns how the turns of forgotten sessions open. They and their copies, whose ids it returns,
+    /// are then nothing but the rows that they own. Only after [`Self::find_copies`].
+    pub fn forget(&mut self, forgotten: &mut Forgotten) -> Vec<TurnId> {
+        for entry in self.turns.iter().filter(|entry| entry.opener != 0) {
+            let original = entry.copy_of.map_or(entry, |original| &self.turns[original as Index]);
+            if forgotten.has_session(original.standing.session) {
+                forgotten.add_id(entry.opener);
+            }
+        }
+        let is_forgotten = |entry: &&mut Entry| {
+            forgotten.has_session(entry.standing.session)
+                || [entry.opener, entry.first_generation].into_iter().any(|mark| forgotten.has_id(mark))
+        };
+        let gone = self.turns.iter_mut().filter(is_forgotten).map(|entry| {
+            (entry.opener, entry.copy_of) = (0, None);
+            entry.standing.turn_id
+        });
+        let gone = gone.collect();
+        self.timeline = self.in_time_order(Entry::is_original);
+        gone
     }
 
     /// A file that was shortened or replaced counts from 1 again. Where a thread then has a number

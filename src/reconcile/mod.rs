@@ -7,6 +7,7 @@
 mod copies;
 mod links;
 mod nearest;
+mod recuts;
 mod seniority;
 mod tree;
 
@@ -20,6 +21,7 @@ use crate::model::{
     TurnId, Usage, UsageKind, digest, digest_of, is_uuid,
 };
 pub use links::{Call, SUBAGENT_WINDOW};
+pub use recuts::{Recuts, Survey};
 
 record! {
     /// The columns of a turn that the roster needs.
@@ -122,6 +124,10 @@ fn digest_or_zero(text: Option<&str>) -> u64 {
     text.map_or(0, digest)
 }
 
+fn thread_of(place: &Place) -> (u64, u64) {
+    (digest(&place.session_id), digest_or_zero(place.agent_id.as_deref()))
+}
+
 impl Roster {
     /// Takes in a stored turn or a sighting, as [`crate::model::Row::absorb`] will.
     pub fn add(&mut self, head: TurnHead) {
@@ -174,7 +180,7 @@ impl Roster {
     /// The turn that a call made outside any response counts towards: the latest of its thread to
     /// have started, or else the first. Only after [`Self::find_copies`].
     pub fn turn_at(&self, place: &Place, at: Option<Time>) -> Option<TurnId> {
-        let thread = (digest(&place.session_id), digest_or_zero(place.agent_id.as_deref()));
+        let thread = thread_of(place);
         let entry = |index: &u32| &self.turns[*index as Index];
         let after = self
             .timeline

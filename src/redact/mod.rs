@@ -97,6 +97,8 @@ impl Redactor {
         for pattern in self.users_patterns.iter().chain(&self.own_secret) {
             secrets.extend(pattern.find_iter(text).map(|found| found.range()).filter(|secret| !secret.is_empty()));
         }
+        // Stored text is redacted again when a pattern is added, and a mark must stay one mark.
+        secrets.retain(|secret| !is_within_mark(text, secret));
         if secrets.is_empty() {
             return None;
         }
@@ -131,6 +133,11 @@ impl Redactor {
             places
         })
     }
+}
+
+fn is_within_mark(text: &str, found: &Range<usize>) -> bool {
+    (found.end.saturating_sub(MARK.len())..=found.start)
+        .any(|start| text.as_bytes()[start..].starts_with(MARK.as_bytes()))
 }
 
 fn find_secrets(Triggers { finder, rules }: &Triggers, text: &str, secrets: &mut Vec<Range<usize>>) {

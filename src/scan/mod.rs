@@ -1,77 +1,27 @@
 //! Finds transcripts below some roots, without opening any.
 
+mod archived;
+mod belongings;
 mod names;
 mod roots;
+mod source;
 
-use std::fs::{self, Metadata};
-use std::io::{self, ErrorKind};
+use std::fs;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::time::UNIX_EPOCH;
 
+use foldhash::HashSet;
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
-use walkdir::WalkDir;
-use xxhash_rust::xxh3::xxh3_128;
+use walkdir::{DirEntry, WalkDir};
 
-pub use names::{Identity, Role};
+use crate::archive::{Catalog, Layout, MARKER};
+use crate::files::{self, Problem};
+use crate::forgotten::Forgotten;
+pub use archived::is_archived_transcript;
+pub use belongings::{Belongings, belongings};
+pub use names::{Identity, Role, session_in_path, transcript_of};
 pub use roots::default_roots;
-
-/// What changes whenever a file's content does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Stamp {
-    pub len: u64,
-    pub modified_ns: u64,
-    /// Unlike the modification time, no program can set this back.
-    changed_ns: u64,
-}
-
-impl Stamp {
-    fn of(metadata: &Metadata) -> Self {
-        let modified = metadata.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-        #[cfg(unix)]
-        let changed_ns = {
-            use std::os::unix::fs::MetadataExt;
-            (metadata.ctime() as u64).wrapping_mul(1_000_000_000).wrapping_add(metadata.ctime_nsec() as u64)
-        };
-        #[cfg(not(unix))]
-        let changed_ns = 0;
-        Self { len: metadata.len(), modified_ns: modified.unwrap_or_default().as_nanos() as u64, changed_ns }
-    }
-}
-
-/// The digest of a path. Stored state holds these, since a path may name what a user redacts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct SourceKey([u8; 16]);
-
-impl SourceKey {
-    fn of(path: &Path) -> Self {
-        Self(xxh3_128(path.as_os_str().as_encoded_bytes()).to_le_bytes())
-    }
-}
-
-#[derive(Clone)]
-pub struct Source {
-    pub path: PathBuf,
-    pub key: SourceKey,
-    /// Of the root that it was found under.
-    pub root: SourceKey,
-    pub stamp: Stamp,
-    /// Of the `.meta.json` beside a subagent's transcript, if there is one.
-    pub sidecar: Option<Stamp>,
-}
-
-/// Something that a run had to leave undone.
-#[derive(Debug, Serialize)]
-pub struct Problem {
-    pub path: String,
-    pub cause: String,
-}
-
-impl Problem {
-    pub fn new(path: &Path, cause: impl ToString) -> Self {
-        Self { path: path.display().to_string(), cause: cause.to_string() }
-    }
-}
+pub use source::{Content, Source, SourceKey};
 
 #[derive(Default)]
 pub struct Scan {
@@ -83,66 +33,95 @@ pub struct Scan {
     pub sources: Vec<Source>,
     /// `.jsonl` files that are not named like transcripts.
     pub skipped_files: u64,
+    /// What the archives among the roots were told to forget.
+    pub forgotten: Forgotten,
     pub problems: Vec<Problem>,
+}
+
+/// The canonical path of a root.
+fn resolve(given: &Path) -> Result<PathBuf, Problem> {
+    fs::canonicalize(given).map_err(|error| Problem::new(&std::path::absolute(given).unwrap_or(given.into()), error))
+}
+
+fn catalog_of(layout: Layout, problems: &mut Vec<Problem>) -> Option<Catalog> {
+    let folder = layout.folder.clone();
+    Catalog::read(layout).map_err(|error| problems.push(Problem::new(&folder, format!("{error:#}")))).ok()
 }
 
 pub fn scan(roots: &[PathBuf]) -> Scan {
     let mut scan = Scan::default();
-    let mut paths = Vec::new();
     for given in roots {
-        match fs::canonicalize(given) {
-            Ok(root) => {
-                let (key, mut found) = (SourceKey::of(&root), Vec::new());
-                if root.is_dir() {
-                    scan.walk(&root, &mut found);
-                } else {
-                    found.push(root.clone());
-                    scan.walk(&root.with_extension("").join("subagents"), &mut found);
-                }
-                scan.empty_roots.extend(found.is_empty().then_some(root));
-                scan.roots.push(key);
-                paths.extend(found.into_iter().map(|path| (path, key)));
-            }
-            Err(error) => scan.problems.push(Problem::new(&std::path::absolute(given).unwrap_or(given.clone()), error)),
-        }
-    }
-    let found: Vec<_> = paths.into_par_iter().filter_map(|(path, root)| source(path, root).transpose()).collect();
-    for source in found {
-        match source {
-            Ok(source) => scan.sources.push(source),
+        match resolve(given) {
+            Ok(root) => scan.add_root(root),
             Err(problem) => scan.problems.push(problem),
         }
     }
     scan.sources.par_sort_unstable_by(|a, b| {
-        (a.stamp.modified_ns, a.path.as_os_str()).cmp(&(b.stamp.modified_ns, b.path.as_os_str()))
+        (a.stamp.modified_ns, a.path.as_os_str(), a.key).cmp(&(b.stamp.modified_ns, b.path.as_os_str(), b.key))
     });
     scan.sources.dedup_by(|a, b| a.key == b.key);
     scan
 }
 
+#[derive(Default)]
+struct Found {
+    transcripts: Vec<PathBuf>,
+    archives: Vec<Layout>,
+}
+
 impl Scan {
-    fn walk(&mut self, root: &Path, paths: &mut Vec<PathBuf>) {
-        for entry in WalkDir::new(root).follow_links(true) {
+    fn add_root(&mut self, root: PathBuf) {
+        let (key, sources_before, mut found) = (SourceKey::of(&root), self.sources.len(), Found::default());
+        if let Some(layout) = Layout::around(&root) {
+            found.archives.push(layout);
+        } else if root.is_dir() {
+            self.walk(&root, &mut found);
+        } else {
+            found.transcripts.push(root.clone());
+            self.walk(&root.with_extension("").join("subagents"), &mut found);
+        }
+        for layout in found.archives {
+            // An earlier copy of a transcript has `.jsonl` in the middle of its name, and still has when packed.
+            found.transcripts.retain(|path| !path.starts_with(&layout.folder));
+            let part = if root.starts_with(&layout.folder) { root.clone() } else { layout.folder.clone() };
+            catalog_of(layout, &mut self.problems)
+                .into_iter()
+                .for_each(|catalog| self.add_archived(catalog, &part, key));
+        }
+        let is_empty = found.transcripts.is_empty() && self.sources.len() == sources_before;
+        let sources = found.transcripts.into_par_iter().filter_map(|path| source(path, key).transpose());
+        for source in sources.collect::<Vec<_>>() {
+            match source {
+                Ok(source) => self.sources.push(source),
+                Err(problem) => self.problems.push(problem),
+            }
+        }
+        self.empty_roots.extend(is_empty.then_some(root));
+        self.roots.push(key);
+    }
+
+    fn walk(&mut self, root: &Path, found: &mut Found) {
+        // Links that fan out and meet again would take exponential time.
+        let mut linked = HashSet::default();
+        let is_new = |entry: &DirEntry| {
+            let is_linked_folder = entry.depth() > 0 && entry.path_is_symlink() && entry.file_type().is_dir();
+            !is_linked_folder
+                || fs::canonicalize(entry.path()).is_ok_and(|target| !target.starts_with(root) && linked.insert(target))
+        };
+        for entry in WalkDir::new(root).follow_links(true).into_iter().filter_entry(is_new) {
             match entry {
                 Ok(entry) if entry.file_type().is_dir() => {}
                 Ok(entry) => {
                     let name = entry.file_name().to_string_lossy();
                     if names::is_transcript(&name) {
-                        paths.push(entry.into_path());
+                        found.transcripts.push(entry.into_path());
+                    } else if name == MARKER {
+                        found.archives.extend(Layout::around(entry.path()));
                     } else if name.ends_with(".jsonl") {
                         self.skipped_files += 1;
                     }
                 }
-                Err(error) => {
-                    // A link that loops or leads nowhere hides nothing, nor does a folder that just went.
-                    let path = error.path().unwrap_or(root);
-                    let cause = error.io_error().filter(|cause| match cause.kind() {
-                        ErrorKind::NotFound | ErrorKind::NotADirectory => false,
-                        ErrorKind::PermissionDenied => true,
-                        _ => !path.is_symlink(),
-                    });
-                    self.problems.extend(cause.map(|cause| Problem::new(path, cause)));
-                }
+                Err(error) => self.problems.extend(Problem::of_walk(&error)),
             }
         }
     }
@@ -150,30 +129,16 @@ impl Scan {
 
 /// `None` if the file has just been deleted.
 fn source(path: PathBuf, root: SourceKey) -> Result<Option<Source>, Problem> {
-    let stamp = |path: &Path| {
-        let metadata = fs::metadata(path)?;
-        // Opening a FIFO would wait for ever.
-        metadata.is_file().then(|| Stamp::of(&metadata)).ok_or_else(|| io::Error::other("not a regular file"))
-    };
-    match stamp(&path) {
-        Ok(own) => Ok(Some(Source {
-            sidecar: names::sidecar_of(&path).and_then(|path| stamp(&path).ok()),
-            stamp: own,
+    match files::stamp(&path) {
+        Ok(stamp) => Ok(Some(Source {
+            sidecar: names::sidecar_of(&path).and_then(|path| files::stamp(&path).ok()),
+            stamp,
             key: SourceKey::of(&path),
             root,
             path,
+            archived: None,
         })),
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         Err(error) => Err(Problem::new(&path, error)),
-    }
-}
-
-impl Source {
-    pub fn identity(&self) -> Identity {
-        names::identify(&self.path)
-    }
-
-    pub fn sidecar_path(&self) -> Option<PathBuf> {
-        self.sidecar.and_then(|_| names::sidecar_of(&self.path))
     }
 }

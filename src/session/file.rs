@@ -28,7 +28,7 @@ pub struct File<'a> {
     pub identity: Identity,
     pub sidecar: Sidecar,
     pub selection: &'a Selection,
-    was_rewritten: bool,
+    revision: u32,
     pub clock: Clock,
     pub memory: Memory,
     pub last_session_id: Option<Label>,
@@ -43,12 +43,12 @@ pub struct File<'a> {
 }
 
 impl<'a> File<'a> {
-    pub fn new(Preamble { identity, sidecar, selection, was_rewritten }: Preamble<'a>) -> Self {
+    pub fn new(Preamble { identity, sidecar, selection, revision }: Preamble<'a>) -> Self {
         Self {
             identity,
             sidecar,
             selection,
-            was_rewritten,
+            revision,
             clock: Clock::default(),
             memory: Memory::default(),
             last_session_id: None,
@@ -92,7 +92,7 @@ impl<'a> File<'a> {
 
     pub fn claim(&self, copy_signs: i64, first_line_at: Option<Time>) -> Claim {
         let rank = Rank { copy_signs, first_line_at, file_born_at: self.clock.born_at };
-        Claim { rank, lines: 1, revised: Transient(self.was_rewritten) }
+        Claim { rank, lines: 1, revision: Transient(self.revision) }
     }
 
     /// Asks the selection about a turn or a call, and keeps track of the answer.

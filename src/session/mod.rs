@@ -50,8 +50,8 @@ pub struct Preamble<'a> {
     pub identity: Identity,
     pub sidecar: Sidecar,
     pub selection: &'a Selection,
-    /// The file no longer starts as it did when it was last read.
-    pub was_rewritten: bool,
+    /// Higher for a later version of the file.
+    pub revision: u32,
 }
 
 /// How a main transcript starts. Equal for a session and a fork that bears no sign of being one.
@@ -182,6 +182,8 @@ impl<'a> Assembler<'a> {
                 };
                 self.checkpoint = Some((checkpoint, file.memory.len()));
             }
+        } else {
+            self.thread.note_not_opened(&line, file);
         }
         self.thread.line(line, file);
     }

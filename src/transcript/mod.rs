@@ -19,6 +19,7 @@ pub use chunks::{CHUNK_BYTES, Chunk, Chunks};
 pub use line::{Block, Body, Call, Context, Line, ModelCall, Notice, QueueChange, Reply, SideCall, Speech, ToolResult};
 pub use notes::{Damage, Notes};
 pub use parser::{Parsed, Parser};
+pub use reply::agent_prompt;
 pub use sidecar::Sidecar;
 
 /// A longer line is refused. The longest ever reported is 15 MB.

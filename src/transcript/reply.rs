@@ -9,6 +9,13 @@ use super::notes::tally;
 use super::{Block, Body, Call, Notes, Notice, Reply, SideCall, ToolResult};
 use crate::model::{Label, Meter, SpawnClues, Tokens, UsageKind, digest, digest_of};
 
+const AGENT_PROMPT: &str = "prompt";
+
+/// The prompt in the stored input of a call that starts an agent.
+pub fn agent_prompt(input: &str) -> Option<String> {
+    Some(serde_json::from_str::<serde_json::Value>(input).ok()?[AGENT_PROMPT].as_str()?.to_owned())
+}
+
 #[derive(Default)]
 pub struct ReplyFields<'a> {
     pub message: Json<'a>,
@@ -93,7 +100,7 @@ impl ReplyReader<'_> {
             spawn.agent_type = self.labels.get(input.get("subagent_type").name().or(Some("general-purpose")));
             spawn.agent_name = input.get("name").name().map(Label::from);
             spawn.agent_id = input.get("resume").name().map(Label::from);
-            spawn.prompt.0 = input.get("prompt").name().map(|prompt| prompt.trim().to_owned());
+            spawn.prompt.0 = input.get(AGENT_PROMPT).name().map(|prompt| prompt.trim().to_owned());
         }
         Call {
             id: json.get("id").owned(),

@@ -73,7 +73,8 @@ fn a_harmed_table_file_is_never_taken_for_an_empty_one() {
     fs::remove_file(&path).unwrap();
     assert!(case.refusal(&[], 1).contains(&format!("{} is missing", path.display())));
     fs::remove_file(case.lake.join("_state/manifest")).unwrap();
-    case.export();
+    assert!(case.refusal(&[], 1).contains("--accept-loss"));
+    case.export_with(&["--accept-loss"]);
     case.assert_equals_a_fresh_run();
 }
 

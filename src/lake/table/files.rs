@@ -2,10 +2,12 @@
 
 use anyhow::Result;
 use parking_lot::Mutex;
+use rayon::prelude::*;
 
 use crate::columnar::Columns;
 use crate::lake::part::{Encoded, Format, Part, PartWriter};
-use crate::lake::store::{PartName, Store};
+use crate::lake::store::Store;
+use crate::lake::{PartName, with_mend};
 
 /// Large enough that queries open few files, small enough to copy one for a single changed row.
 const FILE_BYTES: u64 = 16 << 20;
@@ -36,6 +38,10 @@ impl<'a> Files<'a> {
 
     /// Starts the next version of `part` with its first `groups` row groups.
     pub fn reopen(&self, part: &Part, groups: usize) -> Result<PartWriter> {
+        // Or the next version would vouch for the damage in this one.
+        if !part.is_staged {
+            part.verify().map_err(with_mend)?;
+        }
         let mut writer = PartWriter::create(self.store, &self.format, part.name.clone(), part.stored_rows)?;
         (0..groups).try_for_each(|group| writer.copy(part, group))?;
         Ok(writer)
@@ -97,6 +103,20 @@ impl<'a> Files<'a> {
             state.closed.push(writer.close(self.store)?);
         }
         Ok(())
+    }
+
+    /// Puts an empty file in the place of one that was lost.
+    pub fn stand_in_for(&self, name: &PartName) -> Result<()> {
+        let part = PartWriter::create(self.store, &self.format, name.clone(), 0)?.close(self.store)?;
+        let closed = &mut self.state.lock().closed;
+        closed.insert(closed.partition_point(|other| other.name < *name), part);
+        Ok(())
+    }
+
+    /// Gives the files whose footers have other settings those of this run.
+    pub fn restamp(&self) -> Result<()> {
+        let outdated = self.parts().into_par_iter().filter(|part| part.descriptor != self.format.descriptor);
+        outdated.try_for_each(|part| self.replace(self.reopen(&part, part.groups().len())?))
     }
 
     /// Even an empty table has a file, which gives readers its columns.

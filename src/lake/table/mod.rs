@@ -18,13 +18,13 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::part::{Format, Part};
-use super::store::PartName;
-use super::{Lake, TABLES};
+use super::{Lake, PartName, TABLES, with_mend};
 use crate::columnar::Columns;
 use crate::model::Row;
 use crate::spill::{Key, Spill};
 use files::Files;
 use lane::Lane;
+pub use settle::Reach;
 
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct Changes {
@@ -42,6 +42,8 @@ pub struct Table<'a, R> {
     /// One for each thread.
     lanes: Vec<Mutex<Lane<R>>>,
     spill: Mutex<Spill>,
+    /// Of the next settling.
+    reach: Mutex<Reach<'a, R>>,
     stored_rows: u64,
     updated: AtomicU64,
     removed: AtomicU64,
@@ -53,11 +55,13 @@ impl<'a, R: Row> Table<'a, R> {
         let table = TABLES.iter().position(|name| *name == R::TABLE).expect("every kind of row has a table");
         let stored = lake.files.par_iter().filter(|file| file.name.table == table);
         let parts: Vec<Part> = stored
-            .map(|file| Part::open(&lake.store, file.name.clone(), file.len, &lake.descriptor))
-            .collect::<Result<_>>()?;
+            .map(|file| Part::open(&lake.store, file).and_then(|part| part.ensure_is_of(&lake.stored).map(|()| part)))
+            .collect::<Result<_>>()
+            .map_err(with_mend)?;
         let first = PartName { table, writer: lake.descriptor.writer.clone(), number: 1 };
         let mut table = Self {
             keys: None,
+            reach: Mutex::new(Reach::Sighted),
             lanes: (0..rayon::current_num_threads()).map(|_| Mutex::default()).collect(),
             spill: Mutex::new(Spill::new(lake.store.scratch_path("spill", &first))),
             stored_rows: parts.iter().map(|part| part.stored_rows as u64).sum(),
@@ -65,6 +69,8 @@ impl<'a, R: Row> Table<'a, R> {
             removed: AtomicU64::new(0),
             files: Files::new(&lake.store, Format::new::<R>(&lake.descriptor)?, first, parts),
         };
+        let mut lost = lake.lost.iter().filter(|name| TABLES[name.table] == R::TABLE);
+        lost.try_for_each(|name| table.files.stand_in_for(name))?;
         if expects_many || table.stored_rows == 0 {
             let keys = Mutex::new(HashSet::default());
             table.each_group(|part, group| {

@@ -17,25 +17,42 @@ const READ_AHEAD: usize = 32 << 10;
 /// Brings a row up to date with the rest of the lake, and returns whether it stays.
 pub type Revise<'a, R> = &'a (dyn Fn(&mut R) -> bool + Sync);
 
+/// Which stored rows are revised.
+pub enum Reach<'a, R> {
+    /// Those that were sighted or touched.
+    Sighted,
+    All,
+    /// All, after this has redacted them again. Sightings replace them where they saw as much.
+    Renewal(Box<dyn Fn(&mut R) + Send + Sync + 'a>),
+}
+
 struct Round<'a, R> {
     waiting: HashMap<Key, Link>,
     sessions: &'a dyn Sessions,
     revise: Revise<'a, R>,
-    revises_all: bool,
+    reach: Reach<'a, R>,
 }
 
-impl<R: Row> Table<'_, R> {
-    /// Revises every row that was sighted or touched, or with `revises_all` every stored one too.
-    pub fn settle(&self, sessions: &dyn Sessions, revise: Revise<R>, mut revises_all: bool) -> Result<()> {
-        revises_all &= self.stored_rows > 0;
+impl<'a, R: Row> Table<'a, R> {
+    /// Has the next settling go further than the rows that were sighted or touched.
+    pub fn widen(&self, reach: Reach<'a, R>) {
+        let own = &mut *self.reach.lock();
+        if matches!(own, Reach::Sighted) && self.stored_rows > 0 {
+            *own = reach;
+        }
+    }
+
+    /// Revises every row that was sighted or touched.
+    pub fn settle(&self, sessions: &dyn Sessions, revise: Revise<R>) -> Result<()> {
         // A sighting that proves to need another key waits for one more round.
         loop {
             let waiting = self.spill.lock().take()?;
             self.flush()?;
-            if waiting.is_empty() && !revises_all {
-                return self.files.ensure_one();
+            let reach = std::mem::replace(&mut *self.reach.lock(), Reach::Sighted);
+            if waiting.is_empty() && matches!(reach, Reach::Sighted) {
+                return self.files.restamp().and_then(|()| self.files.ensure_one());
             }
-            let mut round = Round { waiting, sessions, revise, revises_all: std::mem::take(&mut revises_all) };
+            let mut round = Round { waiting, sessions, revise, reach };
             let found: Vec<Vec<Key>> =
                 self.files.parts().par_iter().map(|part| self.revise_part(part, &round)).collect::<Result<_>>()?;
             found.iter().flatten().for_each(|key| _ = round.waiting.remove(key));
@@ -72,7 +89,7 @@ impl<R: Row> Table<'_, R> {
         let (mut found, mut wanted) = (Vec::new(), Vec::new());
         part.keys(group, |key| {
             let key = Some(Key::of(key)).filter(|key| round.waiting.contains_key(key));
-            wanted.push(round.revises_all || key.is_some());
+            wanted.push(!matches!(round.reach, Reach::Sighted) || key.is_some());
             found.extend(key);
         })?;
         if !wanted.contains(&true) {
@@ -86,10 +103,22 @@ impl<R: Row> Table<'_, R> {
         for (before, place) in part.read::<R>(group, Some(wanted.clone()))?.into_iter().zip(places) {
             let mut row = before.clone();
             let link = round.waiting.get(&Key::of(&row.key())).copied().unwrap_or_default();
-            let stays = self.fold(&mut row, link, &mut spill, round)?;
+            let is_stored = rows_before as usize + place < part.stored_rows;
+            match &round.reach {
+                Reach::Renewal(redact) if is_stored => {
+                    redact(&mut row);
+                    if let Some(mut fresh) = self.gather(link, &mut spill, round)? {
+                        row.make_way_for(&mut fresh, round.sessions);
+                        self.absorb(&mut row, fresh, round)?;
+                        row.recall(&before);
+                    }
+                }
+                _ => self.fold(&mut row, link, &mut spill, round)?,
+            }
+            let stays = (round.revise)(&mut row);
             if !stays || row != before {
                 let counter = if stays { &self.updated } else { &self.removed };
-                counter.fetch_add((rows_before as usize + place < part.stored_rows).into(), Ordering::Relaxed);
+                counter.fetch_add(is_stored.into(), Ordering::Relaxed);
                 changes.insert(place, stays.then_some(row));
             }
         }
@@ -114,9 +143,9 @@ impl<R: Row> Table<'_, R> {
         batches.collect::<Vec<_>>().into_iter().par_bridge().try_for_each(|batch| {
             let mut spill = self.spill.lock().reader(READ_AHEAD);
             let mut rows = Vec::with_capacity(batch.len());
-            for mut link in batch.iter().copied() {
-                if let Some(mut row) = spill.next(&mut link)?
-                    && self.fold(&mut row, link, &mut spill, round)?
+            for link in batch {
+                if let Some(mut row) = self.gather(*link, &mut spill, round)?
+                    && (round.revise)(&mut row)
                 {
                     rows.push(row);
                 }
@@ -125,12 +154,21 @@ impl<R: Row> Table<'_, R> {
         })
     }
 
-    /// Returns whether the row stays.
-    fn fold(&self, row: &mut R, mut link: Link, spill: &mut SpillReader, round: &Round<R>) -> Result<bool> {
+    /// The waiting sightings of one key, as one row.
+    fn gather(&self, mut link: Link, spill: &mut SpillReader, round: &Round<R>) -> Result<Option<R>> {
+        let Some(mut row) = spill.next(&mut link)? else { return Ok(None) };
+        self.fold(&mut row, link, spill, round).map(|()| Some(row))
+    }
+
+    fn fold(&self, row: &mut R, mut link: Link, spill: &mut SpillReader, round: &Round<R>) -> Result<()> {
         while let Some(sighting) = spill.next(&mut link)? {
-            self.defer(row.absorb(sighting, round.sessions).into_iter().collect())?;
+            self.absorb(row, sighting, round)?;
         }
-        Ok((round.revise)(row))
+        Ok(())
+    }
+
+    fn absorb(&self, row: &mut R, sighting: R, round: &Round<R>) -> Result<()> {
+        self.defer(row.absorb(sighting, round.sessions).into_iter().collect())
     }
 }
 

@@ -10,7 +10,7 @@ use super::file::File;
 use super::queue::Queue;
 use super::responses::Responses;
 use super::turn::OpenTurn;
-use crate::model::{Label, Origin, Time, digest_of};
+use crate::model::{Label, Origin, Time, TurnId, digest_of};
 use crate::transcript::{Body, Line, Speech};
 
 #[derive(Default)]
@@ -63,6 +63,15 @@ impl Thread {
     pub fn is_opened_by(&self, line: &Line, file: &mut File) -> bool {
         matches!(&line.body, Body::Speech(Speech::Prompt(text, origin))
             if !self.is_replay(line, text, file) && !self.shares_turn(line, *origin) && !matches!(self.fork, Fork::BeforePrompt(_)))
+    }
+
+    /// For a line that opens no turn. Whether a command does depends on what follows, which may have been lost.
+    pub fn note_not_opened(&self, line: &Line, file: &mut File) {
+        let is_decided = matches!(&line.body, Body::Speech(speech) if !matches!(speech, Speech::Command(_)));
+        if let Some(uuid) = line.uuid.as_ref().filter(|_| is_decided && file.selection.takes_every_turn()) {
+            let id = TurnId::new(&file.session_of(line), self.agent_id.as_deref(), uuid);
+            file.rows.not_opened.push(id);
+        }
     }
 
     pub fn line(&mut self, mut line: Line, file: &mut File) {
