@@ -2,21 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use fastrand::Rng;
 use serde_json::json;
 
-use crate::case::{Case, files_below};
+use crate::case::{Case, files_below, fixture};
 use crate::generate::history::History;
 use crate::generate::thread::{PROJECT, Thread, call, text};
-
-/// `TURNLAKE_SEEDS=25..1000` runs others.
-fn seeds() -> std::ops::Range<u64> {
-    let range = std::env::var("TURNLAKE_SEEDS").unwrap_or("0..25".to_owned());
-    let (start, end) = range.split_once("..").unwrap();
-    start.parse().unwrap()..end.parse().unwrap()
-}
+use crate::seeds::seeds;
 
 /// Lets random files grow by random bytes between runs, until all are whole.
 fn feed_in_pieces(files: BTreeMap<PathBuf, Vec<u8>>, seed: u64) -> Case {
@@ -46,7 +40,7 @@ fn feed_in_pieces(files: BTreeMap<PathBuf, Vec<u8>>, seed: u64) -> Case {
 
 #[test]
 fn random_histories_cut_at_random_bytes_end_like_one_fresh_run() {
-    for seed in seeds() {
+    for seed in seeds(25) {
         let history = History::random(seed, 4, 6, 3);
         let mut case =
             feed_in_pieces(history.files.into_iter().map(|(path, bytes)| (path.into(), bytes)).collect(), seed);
@@ -63,9 +57,8 @@ fn random_histories_cut_at_random_bytes_end_like_one_fresh_run() {
 /// `TURNLAKE_HISTORY=folder` feeds in another history.
 #[test]
 fn the_fixtures_cut_at_random_bytes_end_like_one_fresh_run() {
-    let folder = std::env::var_os("TURNLAKE_HISTORY")
-        .map_or(Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/projects"), PathBuf::from);
-    for seed in seeds().step_by(5) {
+    let folder = std::env::var_os("TURNLAKE_HISTORY").map_or(fixture("projects"), PathBuf::from);
+    for seed in seeds(25).step_by(5) {
         let mut case = feed_in_pieces(files_below(&folder), seed);
         assert!(!case.rows("usage").is_empty());
         case.home.disable_cleanup(false);

@@ -13,6 +13,7 @@ use crate::case::{files_below, stderr};
 use crate::generate::history::History;
 use crate::generate::thread::{Thread, text};
 use crate::other_senders::send_as_hook;
+use crate::seeds::seeds;
 use crate::server::Fault;
 
 const LAG: Duration = Duration::from_millis(60);
@@ -31,9 +32,7 @@ fn random_fault(rng: &mut Rng) -> Fault {
 /// `TURNLAKE_SEEDS=0..200` runs more, and `TURNLAKE_HISTORY=folder` adds a history to each.
 #[test]
 fn random_schedules_of_faults_lose_and_double_nothing() {
-    let seeds = std::env::var("TURNLAKE_SEEDS").unwrap_or("0..8".to_owned());
-    let (start, end) = seeds.split_once("..").unwrap();
-    for seed in start.parse().unwrap()..end.parse().unwrap() {
+    for seed in seeds(8) {
         println!("seed {seed}");
         let mut rng = Rng::with_seed(seed);
         let mut hooked = Thread::new("hooked");

@@ -9,6 +9,8 @@ mod files;
 #[path = "../support/generate/mod.rs"]
 mod generate;
 mod other_senders;
+#[path = "../support/seeds.rs"]
+mod seeds;
 mod server;
 mod settings;
 mod timing;

@@ -34,6 +34,18 @@ pub fn files_below(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
         .collect()
 }
 
+pub fn fixture(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures").join(name)
+}
+
+/// As git or a backup would: with new times.
+pub fn copy_folder(from: &Path, to: &Path) {
+    for (path, bytes) in files_below(from) {
+        fs::create_dir_all(to.join(&path).parent().unwrap()).unwrap();
+        fs::write(to.join(path), bytes).unwrap();
+    }
+}
+
 pub fn stderr(output: &Output) -> String {
     String::from_utf8_lossy(&output.stderr).into_owned()
 }
@@ -106,6 +118,18 @@ impl Case {
         command
     }
 
+    /// Returns the summary and the messages of a command that must end with `code`. Paths start from the home.
+    #[track_caller]
+    pub fn run(&self, words: &[&str], code: i32) -> (Value, String) {
+        let output = self.turnlake(words[0]).args(&words[1..]).arg("--json").output().unwrap();
+        assert_eq!(output.status.code(), Some(code), "{}", stderr(&output));
+        (serde_json::from_slice(&output.stdout).unwrap_or_default(), stderr(&output))
+    }
+
+    pub fn path(&self, path: impl AsRef<Path>) -> PathBuf {
+        self.root.parent().unwrap().join(path)
+    }
+
     /// Returns the summary of a run that must succeed and leave a sound lake.
     #[track_caller]
     pub fn export_with(&self, flags: &[&str]) -> Value {
@@ -151,15 +175,20 @@ impl Case {
     }
 
     #[track_caller]
+    pub fn assert_has_the_rows_of(&self, other: &Path) {
+        for (table, _) in TABLES {
+            let (ours, theirs) = (self.rows(table), rows_of(other, table));
+            ours.iter().zip(&theirs).for_each(|(ours, theirs)| assert_eq!(ours, theirs, "a row of {table}"));
+            assert_eq!(ours.len(), theirs.len(), "rows in {table}");
+        }
+    }
+
+    #[track_caller]
     pub fn assert_equals_a_fresh_run(&self) {
-        let fresh = TempDir::new().unwrap();
+        let fresh = TempDir::new_in(self.path("")).unwrap();
         let output = self.bare_command().arg(&self.root).arg("--out").arg(fresh.path()).output().unwrap();
         assert!(output.status.success(), "{}", stderr(&output));
-        for (table, _) in TABLES {
-            let (stored, fresh) = (self.rows(table), rows_of(fresh.path(), table));
-            stored.iter().zip(&fresh).for_each(|(stored, fresh)| assert_eq!(stored, fresh, "a row of {table}"));
-            assert_eq!(stored.len(), fresh.len(), "rows in {table}");
-        }
+        self.assert_has_the_rows_of(fresh.path());
     }
 
     /// Keys are unique, every reference leads somewhere, and turns add up.
@@ -193,5 +222,6 @@ impl Case {
         }
         assert_eq!(sum("turns", "generation_count") as usize, tables["generations"].len());
         assert_eq!(sum("turns", "tool_count") as usize, tables["tools"].len());
+        self.run(&["check", self.lake.to_str().unwrap()], 0);
     }
 }
