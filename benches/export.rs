@@ -65,14 +65,13 @@ fn write_tables(batches: Vec<Rows>, prices: &Prices) {
 
 fn export(root: &Path, out: &Path) {
     let input = Input {
-        roots: vec![root.to_owned()],
         selection: Selection::default(),
         keeps_content: true,
         redactor: Some(Redactor::default()),
         prices: Prices::load(None).unwrap(),
     };
     let export = Export::new(input, out.to_owned());
-    assert!(export.run(&()).unwrap().contents.totals.calls > 0);
+    assert!(export.run(&[root.to_owned()], &()).unwrap().contents.totals.calls > 0);
 }
 
 fn stages(criterion: &mut Criterion) {

@@ -1,4 +1,4 @@
-//! What every command that reads transcripts is told: where they are and what to keep of them.
+//! What every command that reads transcripts is told: what to keep of them.
 
 use std::path::PathBuf;
 
@@ -15,7 +15,6 @@ use crate::scan::{self, Role, Scan, Source};
 use crate::session::Selection;
 
 pub struct Input {
-    pub roots: Vec<PathBuf>,
     pub selection: Selection,
     pub keeps_content: bool,
     pub redactor: Option<Redactor>,
@@ -42,8 +41,8 @@ pub fn ensure_some_root(found: usize, problems: &[Problem]) -> Result<()> {
 }
 
 impl Input {
-    pub fn scan(&self) -> Result<Scan> {
-        let mut scan = scan::scan(&self.roots);
+    pub fn scan(&self, roots: &[PathBuf]) -> Result<Scan> {
+        let mut scan = scan::scan(roots);
         if self.selection.skips_subagents {
             scan.sources.retain(|source| !matches!(source.identity().role, Role::Agent(_)));
         }

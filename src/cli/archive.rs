@@ -30,8 +30,7 @@ pub struct ArchiveArgs {
 }
 
 pub fn run(args: &ArchiveArgs, terminal: &mut Terminal) -> Result<Summary> {
-    let (started, mut roots) = (Instant::now(), args.roots.clone());
-    find_roots(&mut roots, true)?;
+    let (started, roots) = (Instant::now(), find_roots(&args.roots, true)?);
     let out = args.out.clone().map_or_else(|| data_folder("archive").context("give --out"), Ok)?;
     let outcome = archive::run(&roots, &out, terminal)?;
     let Outcome { files, holds, .. } = &outcome;

@@ -8,7 +8,7 @@ use clap::Args;
 use indicatif::HumanCount;
 use serde_json::{Map, Value, json};
 
-use super::input::{InputArgs, data_folder, find_roots};
+use super::input::{InputArgs, RootArgs, data_folder, find_roots};
 use super::output::OutputArgs;
 use super::summary::{Summary, count, join, reading_errors, reading_lines, reading_warnings, rows, some, table};
 use super::terminal::{Terminal, printable};
@@ -22,6 +22,8 @@ use crate::price::Prices;
     turnlake export archive --full --redact-pattern 'ACME-[0-9]+'"
 )]
 pub struct ExportArgs {
+    #[command(flatten)]
+    roots: RootArgs,
     /// The lake's folder [default: turnlake/lake in your data folder]
     #[arg(short, long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -57,10 +59,9 @@ impl ExportArgs {
     }
 }
 
-pub fn run(mut export: Export, terminal: &mut Terminal) -> Result<Summary> {
+pub fn run(export: &Export, args: &ExportArgs, terminal: &mut Terminal) -> Result<Summary> {
     let started = Instant::now();
-    find_roots(&mut export.input.roots, true)?;
-    let outcome = export.run(terminal)?;
+    let outcome = export.run(&find_roots(&args.roots.roots, true)?, terminal)?;
     let mut warnings = reading_warnings(&outcome.empty_roots, &outcome.reading);
     warnings.extend(
         outcome.manifest_fault.map(|fault| format!("the lake's manifest {fault}, so every transcript was read again")),

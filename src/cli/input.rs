@@ -17,10 +17,14 @@ use crate::scan::default_roots;
 use crate::session::Selection;
 
 #[derive(Args)]
-pub struct InputArgs {
+pub struct RootArgs {
     /// Folders with transcripts below them, transcript files, or archives [default: Claude Code's own folders]
     #[arg(value_name = "ROOT")]
-    roots: Vec<PathBuf>,
+    pub roots: Vec<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct InputArgs {
     /// A TOML file of prices, on top of the built-in ones
     #[arg(long, value_name = "FILE")]
     prices: Option<PathBuf>,
@@ -75,15 +79,15 @@ pub fn parse_session_id(id: &str) -> Result<String> {
 }
 
 /// Where there are no roots, takes the default ones.
-pub fn find_roots(roots: &mut Vec<PathBuf>, with_other_apps: bool) -> Result<()> {
-    if roots.is_empty() {
-        let (found, missing): (Vec<_>, Vec<_>) =
-            default_roots(with_other_apps).into_iter().partition(|root| root.is_named || root.path.exists());
-        let looked: Vec<_> = missing.iter().map(|root| root.path.display().to_string()).collect();
-        ensure!(!found.is_empty(), "found no transcripts. Looked for {}. Name their folder as ROOT", looked.join(", "));
-        *roots = found.into_iter().map(|root| root.path).collect();
+pub fn find_roots(named: &[PathBuf], with_other_apps: bool) -> Result<Vec<PathBuf>> {
+    if !named.is_empty() {
+        return Ok(named.to_vec());
     }
-    Ok(())
+    let (found, missing): (Vec<_>, Vec<_>) =
+        default_roots(with_other_apps).into_iter().partition(|root| root.is_named || root.path.exists());
+    let looked: Vec<_> = missing.iter().map(|root| root.path.display().to_string()).collect();
+    ensure!(!found.is_empty(), "found no transcripts. Looked for {}. Name their folder as ROOT", looked.join(", "));
+    Ok(found.into_iter().map(|root| root.path).collect())
 }
 
 impl InputArgs {
@@ -96,7 +100,6 @@ impl InputArgs {
         };
         let projects = self.projects.iter().map(project).collect();
         Ok(Input {
-            roots: self.roots.clone(),
             selection: Selection { since: self.since, until: self.until, projects, skips_subagents: self.no_subagents },
             keeps_content: !self.no_content,
             redactor: (!self.no_redact).then(|| self.redactor()).transpose()?,

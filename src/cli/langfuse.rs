@@ -1,17 +1,19 @@
-//! `turnlake langfuse`: its flags, and the variables that Langfuse's users already have.
+//! `turnlake langfuse`: its flags.
 
 use std::path::PathBuf;
-use std::str::FromStr;
-use std::time::Duration;
+use std::time::Instant;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, anyhow};
 use clap::Args;
-use reqwest::Url;
 
-use super::input::{InputArgs, data_folder};
+use super::delivery::DeliveryArgs;
+use super::environment;
+use super::input::{RootArgs, find_roots};
+use super::langfuse_summary::summary;
 use super::output::OutputArgs;
-use crate::langfuse::{Address, Backfill, Destination, Labels, Protocol};
-use crate::reconcile::SUBAGENT_WINDOW;
+use super::summary::Summary;
+use super::terminal::Terminal;
+use crate::langfuse::{Courier, Delivery, Destination};
 
 const AFTER_HELP: &str = "\
 The server and keys come from LANGFUSE_BASE_URL, LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY.
@@ -21,19 +23,16 @@ Examples:
   turnlake langfuse --since 2026-10-01 --user ada --tag backfill
   turnlake langfuse --batches requests --protocol ingestion";
 
-const DEFAULT_MAX_CHARS: usize = 20_000;
-
 #[derive(Args)]
 #[command(after_help = AFTER_HELP)]
 pub struct LangfuseArgs {
-    /// Where the ledgers are kept [default: turnlake/state in your data folder]
-    #[arg(long, value_name = "DIR", conflicts_with = "batches")]
-    state: Option<PathBuf>,
+    #[command(flatten)]
+    roots: RootArgs,
     /// Say what would be sent, and send nothing
     #[arg(long, conflicts_with_all = ["verify", "resend_missing"])]
     dry_run: bool,
     /// Write the requests as files; needs no server or keys
-    #[arg(long, value_name = "DIR", conflicts_with_all = ["verify", "resend_missing"])]
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["state", "verify", "resend_missing"])]
     batches: Option<PathBuf>,
     /// Read back what was delivered and report what is missing; sends nothing
     #[arg(long)]
@@ -41,162 +40,31 @@ pub struct LangfuseArgs {
     /// Send again what is missing or unconfirmed; with --verify, also what is too old to be read back
     #[arg(long)]
     resend_missing: bool,
-    /// Allow settings that send more than the last run to this destination did
-    #[arg(long)]
-    loosen: bool,
-
-    /// The user id of every trace [default: LANGFUSE_USER_ID]
-    #[arg(long, value_name = "ID", help_heading = "Traces")]
-    user: Option<String>,
-    /// The environment of every trace
-    #[arg(long, value_name = "NAME", value_parser = parse_environment, help_heading = "Traces")]
-    environment: Option<String>,
-    /// A tag for every trace; may be repeated
-    #[arg(long = "tag", value_name = "TAG", help_heading = "Traces")]
-    tags: Vec<String>,
-    /// The most characters of one text [default: CC_LANGFUSE_MAX_CHARS, or 20000]
-    #[arg(long, value_name = "N", help_heading = "Traces")]
-    max_chars: Option<usize>,
-
-    /// How to send [default: ask the server; otlp for --batches]
-    #[arg(long, help_heading = "Delivery")]
-    protocol: Option<Protocol>,
-    /// How long a thread must be quiet before its last turn counts as finished
-    #[arg(long, value_name = "DURATION", default_value = "30m", value_parser = parse_duration, help_heading = "Delivery")]
-    settle: Duration,
-    /// How long to look for a request whose outcome is unclear
-    #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = parse_duration, help_heading = "Delivery")]
-    confirm_wait: Duration,
-    /// How long one request may take
-    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = parse_duration, help_heading = "Delivery")]
-    timeout: Duration,
-    /// A PEM file of certificate authorities to trust besides the system's
-    #[arg(long, value_name = "FILE", help_heading = "Delivery")]
-    ca_cert: Option<PathBuf>,
-    /// Print each request's path and status [default: CC_LANGFUSE_DEBUG]
-    #[arg(long, help_heading = "Delivery")]
-    pub debug: bool,
-
-    #[command(flatten, next_help_heading = None)]
+    #[command(flatten)]
     pub output: OutputArgs,
     #[command(flatten)]
-    input: InputArgs,
-}
-
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
-}
-
-/// The form with the prefix wins: it is the one meant for Claude Code.
-fn setting(name: &str) -> Option<String> {
-    variable(&format!("CC_{name}")).or_else(|| variable(name))
-}
-
-fn number<T: FromStr>(name: &str) -> Result<Option<T>> {
-    variable(name)
-        .map(|value| value.parse().ok().with_context(|| format!("{name} is not a number: {value}")))
-        .transpose()
-}
-
-fn switch(name: &str) -> Result<Option<bool>> {
-    match variable(name).map(|value| value.to_ascii_lowercase()).as_deref() {
-        None => Ok(None),
-        Some("true" | "1" | "yes" | "on") => Ok(Some(true)),
-        Some("false" | "0" | "no" | "off") => Ok(Some(false)),
-        Some(value) => bail!("{name} is neither true nor false: {value}"),
-    }
+    delivery: DeliveryArgs,
 }
 
 impl LangfuseArgs {
-    pub fn resolve(&mut self) -> Result<Backfill> {
-        self.debug |= switch("CC_LANGFUSE_DEBUG")?.unwrap_or(false);
-        self.input.no_subagents |= switch("CC_LANGFUSE_INCLUDE_SUBAGENTS")? == Some(false);
-        self.input.no_redact |= switch("CC_LANGFUSE_REDACT")? == Some(false) && !self.input.has_patterns();
-        let user = self.user.clone().or_else(|| setting("LANGFUSE_USER_ID"));
-        ensure!(user.as_ref().is_none_or(|user| user.len() <= 200), "a user id can have at most 200 characters");
-        let max_chars = self.max_chars.or(number("CC_LANGFUSE_MAX_CHARS")?).unwrap_or(DEFAULT_MAX_CHARS);
-        ensure!(max_chars > 0, "--max-chars or CC_LANGFUSE_MAX_CHARS is 0; to send no text, use --no-content");
-        ensure!(!self.timeout.is_zero(), "--timeout is 0");
-        let window = number("CC_LANGFUSE_SUBAGENT_TIME_WINDOW_S")?.map(Duration::try_from_secs_f64).transpose();
-        let mut input = self.input.resolve()?;
-        if let Some((redactor, key)) = input.redactor.as_mut().zip(setting("LANGFUSE_SECRET_KEY")) {
-            redactor.add_own_secret(&key);
-        }
-        Ok(Backfill {
-            input,
-            destination: self.destination()?,
-            protocol: self.protocol,
-            labels: Labels {
-                user,
-                environment: self.environment.clone(),
-                tags: self.tags.clone(),
-                task_id: variable("CC_LANGFUSE_TASK_ID"),
-            },
-            max_chars,
-            settle: self.settle,
-            confirm_wait: self.confirm_wait,
-            subagent_window: window
-                .context("cannot use CC_LANGFUSE_SUBAGENT_TIME_WINDOW_S")?
-                .unwrap_or(SUBAGENT_WINDOW),
-            is_dry_run: self.dry_run,
-            verifies: self.verify,
-            resends_missing: self.resend_missing,
-            may_loosen: self.loosen,
-        })
-    }
-
-    fn destination(&self) -> Result<Destination> {
-        if let Some(folder) = &self.batches {
-            return Ok(Destination::Folder(folder.clone()));
-        }
-        let host = ["CC_LANGFUSE_BASE_URL", "CC_LANGFUSE_HOST", "LANGFUSE_BASE_URL", "LANGFUSE_HOST"]
-            .into_iter()
-            .find_map(variable);
-        let given = [
-            ("LANGFUSE_BASE_URL", host),
-            ("LANGFUSE_PUBLIC_KEY", setting("LANGFUSE_PUBLIC_KEY")),
-            ("LANGFUSE_SECRET_KEY", setting("LANGFUSE_SECRET_KEY")),
-        ];
-        let missing: Vec<_> = given.iter().filter(|(_, value)| value.is_none()).map(|(name, _)| *name).collect();
-        let [Some(host), Some(public_key), Some(secret_key)] = given.map(|(_, value)| value) else {
-            ensure!(
-                self.dry_run,
-                "set {}; there is no default server. --dry-run and --batches need none",
-                missing.join(" and ")
-            );
-            return Ok(Destination::Unknown);
+    pub fn resolve(&mut self) -> Result<Delivery> {
+        let destination = match (&self.batches, environment::server()) {
+            (Some(folder), _) => Destination::Folder(folder.clone()),
+            (None, Ok(_)) => self.delivery.server()?,
+            (None, Err(_)) if self.dry_run => Destination::Unknown,
+            (None, Err(error)) => return Err(anyhow!("{error}. --dry-run and --batches need none")),
         };
-        let is_plain = |url: &Url| {
-            matches!(url.scheme(), "http" | "https")
-                && url.username().is_empty()
-                && url.password().is_none()
-                && url.query().is_none()
-        };
-        let url = Url::parse(&host)
-            .ok()
-            .filter(is_plain)
-            .context("LANGFUSE_BASE_URL must look like https://langfuse.example, with no user or query")?;
-        let address =
-            Address { url, public_key, secret_key, ca_certificate: self.ca_cert.clone(), timeout: self.timeout };
-        Ok(Destination::Server {
-            address,
-            state: self.state.clone().map_or_else(|| data_folder("state").context("give --state"), Ok)?,
-        })
+        let (is_dry_run, verifies, resends_missing) = (self.dry_run, self.verify, self.resend_missing);
+        Ok(Delivery { is_dry_run, verifies, resends_missing, ..self.delivery.resolve(destination)? })
     }
 }
 
-fn parse_duration(text: &str) -> Result<Duration> {
-    let days_are_24_hours = jiff::SpanRelativeTo::days_are_24_hours();
-    let parse = || Duration::try_from(text.parse::<jiff::Span>().ok()?.to_duration(days_are_24_hours).ok()?).ok();
-    (text == "0").then_some(Duration::ZERO).or_else(parse).context("write it as 0s, 90s, 30m, 2h or 1d")
-}
-
-/// Langfuse would quietly file any other name under "default".
-fn parse_environment(name: &str) -> Result<String> {
-    let is_plain = name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'_'));
-    ensure!(
-        is_plain && (1..=40).contains(&name.len()) && !name.starts_with("langfuse"),
-        "use up to 40 lower-case letters, digits, '-' and '_', not starting with \"langfuse\""
-    );
-    Ok(name.to_owned())
+pub fn run(delivery: &Delivery, args: &LangfuseArgs, terminal: &mut Terminal) -> Result<Summary> {
+    let started = Instant::now();
+    terminal.is_verbose = args.delivery.debug;
+    // Nobody should upload the desktop app's sessions without naming them.
+    let roots = if delivery.only_verifies() { Vec::new() } else { find_roots(&args.roots.roots, false)? };
+    let mut courier = Courier::connect(delivery, terminal)?;
+    let _claim = courier.claim_backfill()?;
+    Ok(summary(delivery, &courier.run(&roots)?, started))
 }

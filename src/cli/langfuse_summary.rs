@@ -1,27 +1,18 @@
-//! What `turnlake langfuse` did, or would do.
+//! What a run of delivery did, or would do.
 
 use std::time::Instant;
 
-use anyhow::Result;
 use indicatif::DecimalBytes;
 use serde_json::json;
 
-use super::input::find_roots;
 use super::summary::{
     MAX_LISTED, Summary, count, join, reading_errors, reading_lines, reading_warnings, some, table, timed,
 };
-use super::terminal::Terminal;
-use crate::langfuse::{Backfill, Destination, Outcome, Shortfall};
+use crate::langfuse::{Delivery, Destination, Outcome, Shortfall};
 
-pub fn run(mut backfill: Backfill, terminal: &Terminal) -> Result<Summary> {
-    let started = Instant::now();
-    let only_verifies = backfill.only_verifies();
-    if !only_verifies {
-        // Nobody should upload the desktop app's sessions without naming them.
-        find_roots(&mut backfill.input.roots, false)?;
-    }
-    let outcome = backfill.run(terminal)?;
-    let Outcome { sent, verification, .. } = &outcome;
+pub fn summary(delivery: &Delivery, outcome: &Outcome, started: Instant) -> Summary {
+    let only_verifies = delivery.only_verifies();
+    let Outcome { sent, verification, .. } = outcome;
     let billable_units = sent.new_traces as u64 + sent.observations;
     let dates = sent.span.map(|(from, to)| (from.to_string(), to.to_string()));
 
@@ -30,8 +21,8 @@ pub fn run(mut backfill: Backfill, terminal: &Terminal) -> Result<Summary> {
         some(outcome.turns_from_other_senders, "turn", " that another sender delivered"),
     ];
     let reading = reading_lines(outcome.files_read, &outcome.reading, skipped, started.elapsed());
-    let verb = match backfill.destination {
-        _ if backfill.is_dry_run => "To send",
+    let verb = match delivery.destination {
+        _ if delivery.is_dry_run => "To send",
         Destination::Folder(_) => "Written",
         _ => "Sent",
     };
@@ -53,7 +44,7 @@ pub fn run(mut backfill: Backfill, terminal: &Terminal) -> Result<Summary> {
         ("Billable", if_any(format!("{} on Langfuse Cloud", count(billable_units, "unit")))),
         (
             "Redacted",
-            if_any(if backfill.input.redactor.is_some() {
+            if_any(if delivery.input.redactor.is_some() {
                 count(sent.secrets_redacted, "secret")
             } else {
                 "nothing: redaction is off".to_owned()
@@ -82,8 +73,8 @@ pub fn run(mut backfill: Backfill, terminal: &Terminal) -> Result<Summary> {
     let mut lines = vec![("To", outcome.destination.clone()), ("Verified", verified.unwrap_or_default())];
     lines.extend(reading.into_iter().chain(sending).filter(|_| !only_verifies));
 
-    let mut json = timed(&outcome, started);
-    json["dry_run"] = backfill.is_dry_run.into();
+    let mut json = timed(outcome, started);
+    json["dry_run"] = delivery.is_dry_run.into();
     json["sent"]["billable_units"] = billable_units.into();
     (json["sent"]["from"], json["sent"]["to"]) =
         (json!(dates.as_ref().map(|dates| &dates.0)), json!(dates.as_ref().map(|dates| &dates.1)));
@@ -91,12 +82,12 @@ pub fn run(mut backfill: Backfill, terminal: &Terminal) -> Result<Summary> {
     let takes_nothing =
         outcome.reading.turns_left_out > 0 && outcome.turns_selected == 0 && outcome.files_unchanged == 0;
     warnings.extend(takes_nothing.then(|| "no turn passes the filters".to_owned()));
-    Ok(Summary {
+    Summary {
         warnings,
         text: table(lines),
         json,
-        errors: errors(&outcome, only_verifies, !backfill.input.selection.projects.is_empty()),
-    })
+        errors: errors(outcome, only_verifies, !delivery.input.selection.projects.is_empty()),
+    }
 }
 
 fn observations(shortfalls: &[Shortfall]) -> u64 {

@@ -2,8 +2,11 @@
 
 mod archive;
 mod check;
+mod delivery;
+mod environment;
 mod export;
 mod forget;
+mod hook;
 mod input;
 mod langfuse;
 mod langfuse_summary;
@@ -12,6 +15,7 @@ mod restore;
 mod signals;
 mod summary;
 mod terminal;
+mod watch;
 
 use std::io::{self, ErrorKind};
 use std::process::ExitCode;
@@ -40,6 +44,10 @@ enum Command {
     Export(export::ExportArgs),
     /// Send transcripts to Langfuse as traces, each observation once
     Langfuse(langfuse::LangfuseArgs),
+    /// Send the turn that has just stopped to Langfuse; for Claude Code's hooks
+    Hook(hook::HookArgs),
+    /// Follow transcripts, and send each step to Langfuse as it is finished
+    Watch(watch::WatchArgs),
     /// Keep a compressed, byte-exact copy of all that belongs to the sessions
     Archive(archive::ArchiveArgs),
     /// Give back the files in an archive, so that Claude Code can resume their sessions
@@ -51,12 +59,28 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    match Cli::parse().command {
-        Command::Export(args) => carry_out(args.resolve(), args.output, export::run),
-        Command::Langfuse(mut args) => carry_out(args.resolve(), args.output, |backfill, terminal| {
-            terminal.is_verbose = args.debug;
-            langfuse_summary::run(backfill, terminal)
-        }),
+    let command = match Cli::try_parse() {
+        Ok(cli) => cli.command,
+        Err(error) if error.use_stderr() && std::env::args_os().nth(1).is_some_and(|word| word == "hook") => {
+            hook::note_wrong_usage(&error);
+            return ExitCode::SUCCESS;
+        }
+        Err(error) => error.exit(),
+    };
+    match command {
+        Command::Export(args) => {
+            carry_out(args.resolve(), args.output, |job, terminal| export::run(&job, &args, terminal))
+        }
+        Command::Langfuse(mut args) => {
+            carry_out(args.resolve(), args.output, |job, terminal| langfuse::run(&job, &args, terminal))
+        }
+        Command::Hook(args) => {
+            hook::run(args);
+            ExitCode::SUCCESS
+        }
+        Command::Watch(mut args) => {
+            carry_out(args.resolve(), args.output, |job, terminal| watch::run(&job, &args, terminal))
+        }
         Command::Archive(args) => carry_out(Ok(&args), args.output, archive::run),
         Command::Restore(args) => carry_out(Ok(&args), args.output, restore::run),
         Command::Check(args) => carry_out(Ok(&args), args.output, check::run),
@@ -76,7 +100,8 @@ fn carry_out<Job>(
         signals::on_stop(move || {
             last_words.end_with("interrupted. Nothing that was stored is harmed; run again to finish");
             std::process::exit(LEFT_UNDONE.into());
-        })?;
+        });
+        signals::listen()?;
         rayon::ThreadPoolBuilder::new()
             .num_threads(output.jobs.map_or(0, Into::into))
             .use_current_thread()

@@ -25,6 +25,7 @@ impl OutputArgs {
     pub fn print(&self, summary: &Summary) -> Result<()> {
         summary.warnings.iter().for_each(|warning| complain("warning", &printable(warning)));
         let printed = match (self.json, self.quiet) {
+            (true, _) if summary.json.is_null() => Ok(()),
             (true, _) => writeln!(io::stdout(), "{:#}", summary.json),
             (false, false) => write!(io::stdout(), "{}", summary.text),
             (false, true) => Ok(()),

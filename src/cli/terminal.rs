@@ -10,7 +10,7 @@ use crate::input::Progress;
 pub struct Terminal {
     /// Drawn only if standard error is a terminal.
     bar: ProgressBar,
-    shows_bar: bool,
+    pub shows_bar: bool,
     pub is_verbose: bool,
 }
 

@@ -45,9 +45,9 @@ impl Export {
         Self { input, out, writer: None, is_full: false, may_loosen: false, accepts_loss: false }
     }
 
-    pub fn run(&self, progress: &dyn Progress) -> Result<Outcome> {
+    pub fn run(&self, roots: &[PathBuf], progress: &dyn Progress) -> Result<Outcome> {
         let Input { selection, prices, .. } = &self.input;
-        let mut scan = self.input.scan()?;
+        let mut scan = self.input.scan(roots)?;
         ensure!(
             !self.out.join(MARKER).exists(),
             "{} is an archive; give the lake a folder of its own",

@@ -119,14 +119,9 @@ fn from_archive(mut archive: Archive, names: &[Name], session_id: &str, progress
 
 /// What is the session's own, and not a copy of another's, only a lake of the whole archive can tell.
 fn owned_ids(archive: &Path, scratch: &Path, session_id: &str, progress: &dyn Progress) -> Result<Forgotten> {
-    let input = Input {
-        roots: vec![archive.to_owned()],
-        selection: Default::default(),
-        keeps_content: false,
-        redactor: None,
-        prices: Prices::load(None)?,
-    };
-    Export::new(input, scratch.to_owned()).run(progress)?;
+    let input =
+        Input { selection: Default::default(), keeps_content: false, redactor: None, prices: Prices::load(None)? };
+    Export::new(input, scratch.to_owned()).run(&[archive.to_owned()], progress)?;
     Ok(from_lake(Lake::open_as_it_is(scratch)?, session_id)?.1)
 }
 

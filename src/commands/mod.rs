@@ -1,10 +1,12 @@
-//! What each command does, apart from its flags and its words. Delivery to Langfuse has a module of its own.
+//! What each command does, apart from its flags and its words.
 
 pub mod archive;
 pub mod check;
 pub mod export;
 pub mod forget;
+pub mod hook;
 pub mod restore;
+pub mod watch;
 
 use std::path::Path;
 

@@ -1,17 +1,19 @@
 //! Writing files privately and durably, with errors that name them.
 
+mod lock;
 mod source;
 
-use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
+use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::thread;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use xxhash_rust::xxh3::xxh3_64;
 
+pub use lock::{lock, lock_for_reading, try_lock, wait_for_lock};
 pub use source::{Fault, Links, Problem, Stamp, open, stamp};
 
 /// From this many files on, one sync of their whole file system is quicker.
@@ -19,32 +21,6 @@ pub use source::{Fault, Links, Problem, Stamp, open, stamp};
 const MANY_FILES: usize = 64;
 /// Syncs that wait side by side share the file system's journal commits.
 const SYNC_THREADS: usize = 8;
-
-/// Makes this process the only writer of `what`, whose state is in `folder`. The system releases
-/// the lock when the process ends, however it ends.
-pub fn lock(folder: &Path, what: &Path) -> Result<File> {
-    create_folder(folder)?;
-    let lock = create_file(&folder.join("lock"))?;
-    explain_lock(lock.try_lock(), what).map(|()| lock)
-}
-
-/// Keeps writers of `what` away, without writing anything. `None` if it never had one.
-pub fn lock_for_reading(folder: &Path, what: &Path) -> Result<Option<File>> {
-    File::open(folder.join("lock"))
-        .ok()
-        .map(|lock| explain_lock(lock.try_lock_shared(), what).map(|()| lock))
-        .transpose()
-}
-
-fn explain_lock(attempt: Result<(), TryLockError>, what: &Path) -> Result<()> {
-    match attempt {
-        Ok(()) => Ok(()),
-        Err(TryLockError::WouldBlock) => {
-            bail!("another turnlake is writing to {}, or checking it; run again when it has finished", what.display())
-        }
-        Err(TryLockError::Error(error)) => Err(error).with_context(|| format!("cannot lock {}", what.display())),
-    }
-}
 
 /// `None` if there is no such file.
 pub fn read(path: &Path) -> Result<Option<Vec<u8>>> {
@@ -104,11 +80,16 @@ pub fn cannot_write(path: &Path) -> String {
 }
 
 /// For its owner alone, as transcripts are.
-pub fn create_file(path: &Path) -> Result<File> {
+pub fn private_file() -> OpenOptions {
     let mut options = OpenOptions::new();
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    options.write(true).create(true).truncate(true).open(path).with_context(|| cannot_write(path))
+    options.write(true).create(true);
+    options
+}
+
+pub fn create_file(path: &Path) -> Result<File> {
+    private_file().truncate(true).open(path).with_context(|| cannot_write(path))
 }
 
 pub fn create_folder(path: &Path) -> Result<()> {

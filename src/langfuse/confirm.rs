@@ -30,8 +30,8 @@ pub fn count(spans: &[Spans]) -> u64 {
 /// Looks until all is found, or each trace's last request is `wait` old: 200 means queued, not stored.
 pub fn confirm(server: &Server, mut sought: Vec<(Spans, Time)>, wait: Duration) -> Result<Arrivals> {
     let (mut arrivals, mut absent) = (Arrivals::default(), Vec::new());
-    let (started, wait_micros) = (Time::now(), wait.as_micros().min(i64::MAX as u128) as i64);
-    let deadline = |sent_at: Time| sent_at.min(started).plus(wait_micros);
+    let started = Time::now();
+    let deadline = |sent_at: Time| sent_at.min(started).after(wait);
     let mut pause = (wait / 64).min(Duration::from_secs(1));
     while !sought.is_empty() {
         let asked_at = Time::now();

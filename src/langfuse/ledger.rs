@@ -147,6 +147,11 @@ impl Ledger {
         Ok(ledger)
     }
 
+    /// Whether the log is as long as this ledger left it, so that nobody else has written to it.
+    pub fn is_all_of(&self, path: &Path) -> bool {
+        files::stamp(path).is_ok_and(|stamp| Some(stamp.len) == self.sound_bytes)
+    }
+
     pub fn was_damaged(&self) -> bool {
         self.sound_bytes.is_none()
     }
@@ -199,6 +204,7 @@ impl Ledger {
             let end = file.metadata()?.len();
             // On a full disk, half a line must not end up in the middle of the log.
             file.write_all(&line).inspect_err(|_| _ = file.set_len(end)).with_context(|| cannot_write(path))?;
+            self.sound_bytes = Some(end + line.len() as u64);
         }
         self.apply(record);
         Ok(())

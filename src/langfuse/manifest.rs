@@ -9,14 +9,16 @@ use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use super::resting::Resting;
 use crate::files::{self, Stamp};
-use crate::model::{digest, digest_of};
+use crate::model::{Time, digest, digest_of};
 use crate::pipeline::{Report, session_of};
 use crate::scan::{Scan, Source, SourceKey};
+use crate::session::Selection;
 
 const HEADER: &[u8] = b"turnlake delivery manifest 1\n";
 
-#[derive(PartialEq, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 struct Done {
     root: SourceKey,
     stamp: Stamp,
@@ -40,13 +42,15 @@ impl Manifest {
     }
 
     pub fn write(&self, path: &Path) -> Result<()> {
-        let next = path.with_extension("next");
-        files::write(&next, &files::seal(HEADER, self)?)?;
-        files::rename(&next, path)
+        files::replace(path, &files::seal(HEADER, self)?)
     }
 
-    pub fn sources_to_read(&self, sources: &[Source], terms: u64) -> Vec<Source> {
-        let is_done = |source: &Source| self.0.get(&source.key).is_some_and(|done| *done == Done::new(source, terms));
+    pub fn sources_to_read(&self, sources: &[Source], resting: &Resting, terms: u64) -> Vec<Source> {
+        let is_done = |source: &Source| {
+            let is_as_it_was =
+                |done: &Done| (done.stamp, done.sidecar, done.terms) == (source.stamp, source.sidecar, terms);
+            self.0.get(&source.key).is_some_and(is_as_it_was) || resting.has(source)
+        };
         let changed: Vec<&Source> = sources.iter().filter(|source| !is_done(source)).collect();
         if changed.len() == sources.len() || changed.is_empty() {
             return changed.into_iter().cloned().collect();
@@ -55,19 +59,22 @@ impl Manifest {
             changed.par_iter().filter_map(|source| session_of(source).as_deref().map(digest)).collect();
         sources
             .par_iter()
-            .filter(|source| !is_done(source) || named_session(source).is_some_and(|id| sessions.contains(&id)))
+            .filter(|source| {
+                !is_done(source)
+                    || resting.sessions_of(source).chain(named_session(source)).any(|id| sessions.contains(&id))
+            })
             .cloned()
             .collect()
     }
 
     /// Takes in a run that read `report` and left something to send in the `pending` sessions.
-    pub fn advance(&mut self, scan: &Scan, report: &Report, pending: &HashSet<u64>, terms: u64) {
+    pub fn advance(&mut self, scan: &Scan, report: &Report, pending: &HashMap<u64, Time>, terms: u64) {
         let mut kept = HashMap::default();
         for source in &scan.sources {
             let earlier = self.0.remove(&source.key);
             let done = match report.read.get(&source.key) {
                 Some(read) => {
-                    read.sessions.iter().all(|session| !pending.contains(session)).then(|| Done::new(source, terms))
+                    read.sessions.iter().all(|session| !pending.contains_key(session)).then(|| Done::new(source, terms))
                 }
                 None => earlier,
             };
@@ -78,8 +85,8 @@ impl Manifest {
     }
 }
 
-pub fn terms(selection: u64, with_subagents: bool) -> u64 {
-    digest_of(&[&selection.to_le_bytes(), &[with_subagents.into()]])
+pub fn terms(selection: &Selection) -> u64 {
+    digest_of(&[&selection.digest().to_le_bytes(), &[(!selection.skips_subagents).into()]])
 }
 
 fn named_session(source: &Source) -> Option<u64> {

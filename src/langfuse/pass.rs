@@ -3,34 +3,45 @@
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::mpsc::{self, SyncSender};
 use std::thread;
+use std::time::Duration;
 
 use anyhow::Result;
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use parking_lot::Mutex;
 
 use super::ids::SpanId;
 use super::ledger::State;
 use super::outlet::Outlet;
-use super::trace::{Observation, Observer, Placement, place};
+use super::trace::{Moment, Observation, Observer, Pace, Placement, place};
 use super::wire::{Batch, Encoder, Item};
 use crate::input::Progress;
 use crate::model::{Time, TurnId, digest};
 
 /// With the two batches that may wait for them, this bounds memory however slow the server is.
 const REQUESTS_IN_FLIGHT: usize = 4;
+/// How long a courier that stays leaves alone what the server refused or did not confirm.
+const RETRY_PAUSE: Duration = Duration::from_secs(300);
 
 /// What a pass left.
 #[derive(Default)]
 pub struct Remainder {
     pub unfinished: u64,
-    /// The digests of the sessions that a later run has to read again.
-    pub sessions: HashSet<u64>,
+    /// The digests of the sessions that a later run has to read again, and from when that is of use even if they stay as they are.
+    pub due: HashMap<u64, Time>,
     /// Whether something that was offered is known not to have arrived, and may next time.
     pub is_worth_retrying: bool,
 }
 
+impl Remainder {
+    fn put_off(&mut self, session: u64, until: Time) {
+        let due = self.due.entry(session).or_insert(until);
+        *due = until.min(*due);
+    }
+}
+
 pub struct Pass<'a> {
     pub observer: Observer<'a>,
+    pub moment: Moment<'a>,
     pub encoder: &'a Encoder<'a>,
     pub outlet: &'a Outlet<'a>,
     pub progress: &'a dyn Progress,
@@ -39,6 +50,7 @@ pub struct Pass<'a> {
 struct Shared {
     max_items: usize,
     placements: Vec<Placement>,
+    paces: Vec<Pace>,
     trace_starts: HashMap<TurnId, Time>,
     next_turn: AtomicUsize,
     batch: Mutex<Batch>,
@@ -57,6 +69,7 @@ impl Pass<'_> {
         let shared = Shared {
             max_items,
             trace_starts: roots.map(|(turn, place)| (place.trace.id, turn.started_at)).collect(),
+            paces: self.moment.paces(turns, &placements),
             placements,
             next_turn: AtomicUsize::new(0),
             batch: Mutex::default(),
@@ -92,7 +105,7 @@ impl Pass<'_> {
             (shared.remainder.into_inner(), self.observer.ledger.read(), self.outlet.tally.lock());
         for (id, session) in shared.offered.into_inner().into_iter().filter(|(id, _)| ledger.state(*id) != State::Sent)
         {
-            remainder.sessions.insert(session);
+            remainder.put_off(session, Time::now().after(RETRY_PAUSE));
             remainder.is_worth_retrying |= ledger.state(id) == State::Unsent && !tally.refused.contains_key(&id);
         }
         Ok(remainder)
@@ -123,11 +136,14 @@ impl Pass<'_> {
                 let full = shared.batch.lock().push(item, shared.max_items);
                 full.map_or(Ok(()), |items| enqueue(queue, items))
             };
-            let verdict = self.observer.observe(turn, placement, &mut reader, &mut emit)?;
+            let verdict = self.observer.observe(turn, placement, &shared.paces[index], &mut reader, &mut emit)?;
             if verdict.unfinished > 0 || verdict.is_unconfirmed {
                 let mut remainder = shared.remainder.lock();
                 remainder.unfinished += verdict.unfinished;
-                remainder.sessions.insert(session);
+                remainder.put_off(
+                    session,
+                    if verdict.is_unconfirmed { Time::now().after(RETRY_PAUSE) } else { shared.paces[index].due },
+                );
             }
         }
         Ok(())

@@ -23,9 +23,30 @@ pub struct Survey {
     pub unchecked_turns: u64,
 }
 
-pub fn survey(server: &Server, turns: &[StagedTurn], ledger: &mut Ledger) -> Result<Survey> {
-    complete_known_traces(server, turns, ledger)?;
-    let unknown = unknown_roots(turns, ledger);
+/// Passes over the traces that were `surveyed` before, and adds the others to them.
+pub fn survey(
+    server: &Server,
+    turns: &[StagedTurn],
+    ledger: &mut Ledger,
+    surveyed: &mut HashSet<TurnId>,
+) -> Result<Survey> {
+    let mut placed: Vec<_> = turns.iter().zip(place(turns, ledger)).collect();
+    placed.retain(|(_, placement)| !surveyed.contains(&placement.trace.id));
+    complete_known_traces(server, &placed, ledger)?;
+    let survey = look_up_unknown_traces(server, turns, &placed, ledger)?;
+    surveyed.extend(placed.iter().map(|(_, placement)| placement.trace.id));
+    Ok(survey)
+}
+
+type Placed<'a> = (&'a StagedTurn, Placement);
+
+fn look_up_unknown_traces(
+    server: &Server,
+    turns: &[StagedTurn],
+    placed: &[Placed],
+    ledger: &mut Ledger,
+) -> Result<Survey> {
+    let unknown = unknown_roots(placed.iter().cloned(), ledger);
     let Some((first, _)) = unknown.first() else { return Ok(Survey::default()) };
     let (oldest, now) = (first.started_at, Time::now());
     let known_sessions: HashSet<&Label> =
@@ -72,15 +93,17 @@ pub fn survey(server: &Server, turns: &[StagedTurn], ledger: &mut Ledger) -> Res
 
     let visible_since = server.visible_since(oldest)?;
     let is_unchecked = |turn: &StagedTurn| turn.started_at < visible_since && !turn.generations.is_empty();
-    let unchecked_turns =
-        unknown_roots(turns, ledger).into_iter().filter(|(turn, _)| is_unchecked(turn)).count() as u64;
+    let unchecked_turns = unknown_roots(turns.iter().zip(place(turns, ledger)), ledger)
+        .into_iter()
+        .filter(|(turn, _)| is_unchecked(turn))
+        .count() as u64;
     Ok(Survey { foreign_turns, unchecked_turns })
 }
 
 /// The ledger may be behind: restored from a backup, or one of two that send the same history.
-fn complete_known_traces(server: &Server, turns: &[StagedTurn], ledger: &mut Ledger) -> Result<()> {
+fn complete_known_traces(server: &Server, placed: &[Placed], ledger: &mut Ledger) -> Result<()> {
     let mut traces = BTreeMap::new();
-    for (turn, Placement { trace, span, is_foreign, .. }) in turns.iter().zip(place(turns, ledger)) {
+    for (turn, Placement { trace, span, is_foreign, .. }) in placed.iter().cloned() {
         let mut ids = turn.generations.iter().map(|(id, _)| *id).chain([span]);
         if !is_foreign && ledger.trace(trace.id).is_some() && ids.any(|id| ledger.trace_of(id).is_none()) {
             let spans = traces.entry(trace.id).or_insert(Spans {
@@ -113,8 +136,7 @@ fn add_found(spans: &mut Spans, id: SpanId, found: &Found) {
 }
 
 /// The turns that would start a trace of which the ledger knows nothing, in order of start.
-fn unknown_roots<'a>(turns: &'a [StagedTurn], ledger: &Ledger) -> Vec<(&'a StagedTurn, Trace)> {
-    let placed = turns.iter().zip(place(turns, ledger));
+fn unknown_roots<'a>(placed: impl Iterator<Item = Placed<'a>>, ledger: &Ledger) -> Vec<(&'a StagedTurn, Trace)> {
     placed
         .filter(|(_, place)| place.parent.is_none() && ledger.trace(place.trace.id).is_none())
         .map(|(turn, place)| (turn, place.trace))

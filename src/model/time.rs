@@ -1,5 +1,6 @@
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::TimestampMicrosecondType;
@@ -28,6 +29,10 @@ impl Time {
 
     pub fn plus(self, micros: i64) -> Self {
         Self(self.0.saturating_add(micros))
+    }
+
+    pub fn after(self, wait: Duration) -> Self {
+        self.plus(wait.as_micros().try_into().unwrap_or(i64::MAX))
     }
 
     /// A sort key that puts a missing time after all others.

@@ -1,12 +1,13 @@
 //! Looks at the lines of a transcript without assembling them.
 
-use std::io::{self, Read};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::ControlFlow;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use crate::model::Label;
-use crate::scan::{Source, session_in_path};
-use crate::transcript::{Chunks, Line, Parser};
+use crate::files::{self, Links};
+use crate::model::{Label, Time};
+use crate::scan::{Source, is_transcript, main_transcript, session_in_path};
+use crate::transcript::{Block, Body, Chunks, Line, Parser, Speech};
 
 /// The first answer that `look` gives for any line.
 pub fn find_in<T>(content: impl Read, mut look: impl FnMut(&Line) -> ControlFlow<T>) -> io::Result<Option<T>> {
@@ -28,4 +29,52 @@ pub fn session_at<R: Read>(path: &Path, open: impl FnOnce() -> io::Result<R>) ->
 
 pub fn session_of(source: &Source) -> Option<Label> {
     session_at(&source.path, || source.open())
+}
+
+pub fn session_in_file(path: &Path) -> Option<Label> {
+    session_at(path, || Ok(files::open(path, Links::Follow)?.0))
+}
+
+/// The roots that give all of the session that a transcript belongs to: those of them that exist.
+pub fn roots_of_session(transcript: &Path) -> Vec<PathBuf> {
+    let session = session_in_file(transcript);
+    let main = main_transcript(transcript, session.as_deref());
+    let beside = main.with_file_name(".").read_dir().into_iter().flatten().flatten();
+    let beside = beside.filter(|entry| is_transcript(&entry.file_name().to_string_lossy())).map(|entry| entry.path());
+    let own = beside.filter(|path| *path != main && session.is_some() && session_in_file(path) == session);
+    own.chain(main.exists().then(|| main.clone())).collect()
+}
+
+/// Where a thread stands that was said to have stopped.
+#[derive(Default)]
+pub struct Ending {
+    /// The latest time before it went on, if it did.
+    pub at: Option<Time>,
+    pub is_answered: bool,
+    pub has_gone_on: bool,
+}
+
+/// For a stop that was reported at a time when the file had a length. Clients write their lines a little late.
+pub fn ending_of(path: &Path, reported_at: Time, len: u64) -> io::Result<Ending> {
+    const TAIL_BYTES: u64 = 1 << 20;
+    let unwritten = Some(reported_at.plus(-2 * Time::SECOND))..=Some(reported_at);
+    let (mut file, mut ending) = (files::open(path, Links::Follow)?.0, Ending::default());
+    let start = file.seek(SeekFrom::Start(len.saturating_sub(TAIL_BYTES)))?;
+    let next_words = find_in(file, |line| {
+        match &line.body {
+            Body::Speech(_) if start + line.offset >= len && !unwritten.contains(&line.at) => {
+                return ControlFlow::Break(());
+            }
+            Body::Reply(reply) => {
+                ending.is_answered = matches!(reply.blocks.last(), Some(Block::Text(_)))
+                    && reply.stop_reason.as_deref().is_some_and(|reason| reason != "tool_use");
+            }
+            Body::Notice(_) | Body::Speech(Speech::Interrupt) => ending.is_answered = true,
+            Body::Speech(Speech::Prompt(..)) | Body::Results(..) => ending.is_answered = false,
+            _ => {}
+        }
+        ending.at = ending.at.max(line.at);
+        ControlFlow::Continue(())
+    })?;
+    Ok(Ending { has_gone_on: next_words.is_some(), ..ending })
 }

@@ -19,7 +19,7 @@ use crate::files::{self, Problem};
 use crate::forgotten::Forgotten;
 pub use archived::is_archived_transcript;
 pub use belongings::{Belongings, belongings};
-pub use names::{Identity, Role, session_in_path, transcript_of};
+pub use names::{Identity, Role, identify, is_transcript, main_transcript, session_in_path, transcript_of};
 pub use roots::default_roots;
 pub use source::{Content, Source, SourceKey};
 
@@ -31,6 +31,8 @@ pub struct Scan {
     pub empty_roots: Vec<PathBuf>,
     /// Oldest first, so that originals tend to come before their copies.
     pub sources: Vec<Source>,
+    /// Every folder that was listed.
+    pub folders: Vec<PathBuf>,
     /// `.jsonl` files that are not named like transcripts.
     pub skipped_files: u64,
     /// What the archives among the roots were told to forget.
@@ -110,7 +112,7 @@ impl Scan {
         };
         for entry in WalkDir::new(root).follow_links(true).into_iter().filter_entry(is_new) {
             match entry {
-                Ok(entry) if entry.file_type().is_dir() => {}
+                Ok(entry) if entry.file_type().is_dir() => self.folders.push(entry.into_path()),
                 Ok(entry) => {
                     let name = entry.file_name().to_string_lossy();
                     if names::is_transcript(&name) {

@@ -69,6 +69,14 @@ pub fn transcript_of(path: &Path) -> PathBuf {
         .map_or(path.to_owned(), |stem| path.with_file_name(format!("{stem}.jsonl")))
 }
 
+/// The transcript of the session that a subagent's belongs to; any other path as it is.
+pub fn main_transcript(path: &Path, session_id: Option<&str>) -> PathBuf {
+    let folder = path.ancestors().take(4).find(|folder| folder.ends_with("subagents")).and_then(Path::parent);
+    let beside = session_id.filter(|id| is_uuid(id)).map(|id| path.with_file_name(id));
+    let main = folder.map(Path::to_owned).or(beside).filter(|_| matches!(identify(path).role, Role::Agent(_)));
+    main.map_or(path.to_owned(), |main| main.with_file_name(format!("{}.jsonl", file_name(&main))))
+}
+
 pub fn sidecar_of(path: &Path) -> Option<PathBuf> {
     let name = path.file_name()?.to_string_lossy();
     let (stem, _) = stem(&name).filter(|(stem, _)| stem.starts_with("agent-"))?;

@@ -33,14 +33,21 @@ impl Backfill {
         Self::new("4.16.0", threads)
     }
 
-    pub fn command(&self, flags: &[&str]) -> Command {
-        let mut command = self.case.turnlake("langfuse");
+    /// With the server's keys and the state folder.
+    pub fn sender(&self, subcommand: &str) -> Command {
+        let mut command = self.case.turnlake(subcommand);
         command.envs([
             ("LANGFUSE_BASE_URL", &*self.server.url),
             ("LANGFUSE_PUBLIC_KEY", PUBLIC_KEY),
             ("LANGFUSE_SECRET_KEY", SECRET_KEY),
         ]);
-        command.arg(&self.case.root).args(["--state", "state", "--json"]).args(flags);
+        command.args(["--state", "state"]);
+        command
+    }
+
+    pub fn command(&self, flags: &[&str]) -> Command {
+        let mut command = self.sender("langfuse");
+        command.arg(&self.case.root).arg("--json").args(flags);
         for default in [["--settle", "0s"], ["--confirm-wait", "300ms"]] {
             command.args(if flags.contains(&default[0]) { &[][..] } else { &default });
         }

@@ -8,10 +8,18 @@ mod faults;
 mod files;
 #[path = "../support/generate/mod.rs"]
 mod generate;
+#[cfg(unix)]
+mod hook;
+#[cfg(unix)]
+mod live;
 mod other_senders;
+#[cfg(unix)]
+mod replay;
 #[path = "../support/seeds.rs"]
 mod seeds;
 mod server;
 mod settings;
 mod timing;
 mod traces;
+#[cfg(unix)]
+mod watch;

@@ -1,7 +1,5 @@
 //! The observations of one turn that are finished and have not gone out yet.
 
-use std::time::Duration;
-
 use anyhow::{Context, Result};
 use memchr::memmem;
 use parking_lot::RwLock;
@@ -9,21 +7,16 @@ use serde_json::json;
 
 use super::stage::Bundle;
 use super::text::{Excerpt, prefix};
-use super::{Kind, Level, Observation, Payload, Placement, Staged, StagedTurn, chat};
+use super::{Kind, Level, Observation, Pace, Payload, Placement, Staged, StagedTurn, chat};
 use crate::langfuse::ids::SpanId;
 use crate::langfuse::ledger::{Ledger, State};
 use crate::model::{Status, Time, Tool, Turn, Usage, UsageKind};
 use crate::redact::MARK;
 use crate::spill::SpillReader;
 
-/// A call with no result may be waiting for approval, so it waits this many times as long.
-const APPROVAL_FACTOR: u32 = 100;
-
 pub struct Observer<'a> {
     pub staged: &'a Staged,
     pub ledger: &'a RwLock<Ledger>,
-    pub now: Time,
-    pub settle: Duration,
     pub max_chars: usize,
 }
 
@@ -41,10 +34,8 @@ struct Visit<'a> {
     observer: &'a Observer<'a>,
     turn: &'a StagedTurn,
     placement: &'a Placement,
-    is_settled: bool,
-    is_abandoned: bool,
+    pace: &'a Pace,
     has_children: bool,
-    has_open_call: bool,
     verdict: Verdict,
 }
 
@@ -57,23 +48,12 @@ impl Observer<'_> {
         &self,
         turn: &StagedTurn,
         placement: &Placement,
+        pace: &Pace,
         reader: &mut SpillReader,
         emit: Emit,
     ) -> Result<Verdict> {
-        let has_waited = |wait: Duration| {
-            wait.is_zero() || self.now.0.saturating_sub(turn.thread_end.0) as i128 >= wait.as_micros() as i128
-        };
         let has_children = self.ledger.read().trace_of(placement.span.as_parent()).is_some();
-        let mut visit = Visit {
-            observer: self,
-            turn,
-            placement,
-            is_settled: has_waited(self.settle),
-            is_abandoned: has_waited(self.settle.saturating_mul(APPROVAL_FACTOR)),
-            has_children,
-            has_open_call: false,
-            verdict: Verdict::default(),
-        };
+        let mut visit = Visit { observer: self, turn, placement, pace, has_children, verdict: Verdict::default() };
         let own = Bundle::read(reader, turn.link)?;
         let (row, texts) = own.turn.as_ref().context("a staged turn is missing")?;
         let mut previous = Bundle::default();
@@ -93,8 +73,7 @@ impl Observer<'_> {
 impl<'a> Visit<'a> {
     fn is_due(&mut self, id: SpanId, is_finished: bool) -> bool {
         let state = self.observer.ledger.read().state(id);
-        // A span cannot be moved, so a subagent waits until no better link can come.
-        let is_ready = is_finished && (self.placement.is_certain || self.is_settled);
+        let is_ready = is_finished && self.pace.may_go;
         self.verdict.is_unconfirmed |= state == State::Sending;
         self.verdict.unfinished += u64::from(state == State::Unsent && !is_ready);
         self.has_children |= state == State::Unsent;
@@ -130,7 +109,7 @@ impl<'a> Visit<'a> {
         emit: Emit,
     ) -> Result<()> {
         let (row, texts) = bundle.generation.as_ref().context("a staged generation is missing")?;
-        let is_finished = number < self.turn.generations.len() || !self.turn.is_last || self.is_settled;
+        let is_finished = number < self.turn.generations.len() || self.pace.is_answered;
         let (id, [text, thinking]) = (SpanId::of_call(&row.generation_id), texts);
         if self.is_due(id, is_finished) {
             let mut observation =
@@ -168,8 +147,8 @@ impl<'a> Visit<'a> {
 
     fn tool(&mut self, row: &Tool, texts: &[Excerpt; 2], emit: Emit) -> Result<()> {
         let (id, [input, output]) = (SpanId::of_tool(row), texts);
-        self.has_open_call |= row.is_error.is_none();
-        if !self.is_due(id, row.is_error.is_some() || self.is_abandoned) {
+
+        if !self.is_due(id, row.is_error.is_some() || self.pace.is_abandoned) {
             return Ok(());
         }
         let mut observation = self.blank(id, Kind::Tool, format!("Tool: {}", row.name), row.started_at, row.ended_at);
@@ -198,8 +177,8 @@ impl<'a> Visit<'a> {
             self.observer.ledger.read().trace_of(mark).is_some_and(|known| known.trace.id != trace.id)
         });
         let stands_alone = self.turn.generations.is_empty() && row.status != Status::Unanswered && !is_copy;
-        let is_finished = !self.turn.is_last || if self.has_open_call { self.is_abandoned } else { self.is_settled };
-        if !(self.has_children || stands_alone) || !self.is_due(*span, is_finished) {
+
+        if !(self.has_children || stands_alone) || !self.is_due(*span, self.pace.is_finished) {
             return Ok(());
         }
         let cut = |text| prefix(text, self.observer.max_chars);

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::text::Excerpt;
 use crate::lake::Update;
 use crate::langfuse::ids::SpanId;
-use crate::model::{Generation, Label, LinkSource, Origin, Rows, Time, Tool, Turn, TurnId, Usage, digest};
+use crate::model::{Generation, Label, LinkSource, Origin, Rows, Status, Time, Tool, Turn, TurnId, Usage, digest};
 use crate::spill::{Key, Link, Spill, SpillReader};
 
 /// A row with its text taken out and cut.
@@ -46,6 +46,11 @@ pub struct StagedTurn {
     /// The latest time in its whole thread, and whether it is that thread's last turn.
     pub thread_end: Time,
     pub is_last: bool,
+    pub has_open_call: bool,
+    /// Whether its last line is one that work does not usually go on from.
+    pub looks_over: bool,
+    /// When the call that it hangs under got its result.
+    pub returned_at: Option<Time>,
     /// The turn and the span that it hangs under.
     pub parent: Option<(TurnId, SpanId)>,
     /// Whether nothing that comes later can give it another parent.
@@ -71,8 +76,9 @@ struct Outline {
     turns: Vec<(StagedTurn, Option<u64>)>,
     generations: Vec<(TurnId, i64, SpanId)>,
     wanted_calls: HashSet<u64>,
-    /// The spans of a wanted call and of its generation.
-    calls: HashMap<u64, (SpanId, SpanId)>,
+    /// The spans of a wanted call and of its generation, and its end.
+    calls: HashMap<u64, (SpanId, SpanId, Option<Time>)>,
+    with_open_calls: HashSet<TurnId>,
 }
 
 fn key(span: SpanId) -> Key {
@@ -82,7 +88,7 @@ fn key(span: SpanId) -> Key {
 impl Outline {
     fn add(&mut self, rows: &Rows) {
         self.source_paths.extend(rows.sessions.iter().map(|row| (row.session_id.clone(), row.source_path.clone())));
-        for Turn { place, origin, derived, started_at, ended_at, clues, .. } in &rows.turns {
+        for Turn { place, origin, status, derived, started_at, ended_at, clues, .. } in &rows.turns {
             // Langfuse needs a time, even where the transcript has none.
             let thread_end = ended_at.unwrap_or_default();
             let started_at = started_at.unwrap_or_else(Time::now);
@@ -99,6 +105,10 @@ impl Outline {
                 ended_at,
                 thread_end,
                 is_last: true,
+                has_open_call: false,
+                looks_over: matches!(status, Status::Interrupted | Status::Error)
+                    || *status == Status::Complete && !derived.output_is_partial,
+                returned_at: None,
                 parent: (derived.link_source == Some(LinkSource::Command))
                     .then(|| (derived.root_turn_id, SpanId::of_turn(derived.root_turn_id))),
                 is_placed: place.agent_id.is_none() || !is_guess,
@@ -115,13 +125,18 @@ impl Outline {
         };
         self.generations.extend(rows.generations.iter().map(outline));
         for tool in rows.tools.iter().filter(|tool| self.wanted_calls.contains(&digest(&tool.tool_id))) {
-            self.calls.insert(digest(&tool.tool_id), (SpanId::of_tool(tool), SpanId::of_call(&tool.generation_id)));
+            self.calls.insert(
+                digest(&tool.tool_id),
+                (SpanId::of_tool(tool), SpanId::of_call(&tool.generation_id), tool.ended_at),
+            );
         }
+        self.with_open_calls
+            .extend(rows.tools.iter().filter(|tool| tool.is_error.is_none()).map(|tool| tool.place.turn_id));
     }
 
     fn into_turns(mut self, links: &HashMap<Key, Link>) -> Vec<StagedTurn> {
         let link = |span| links.get(&key(span)).copied().unwrap_or_default();
-        let callers: HashSet<SpanId> = self.calls.values().map(|(_, generation)| *generation).collect();
+        let callers: HashSet<SpanId> = self.calls.values().map(|(_, generation, _)| *generation).collect();
         let turn_of: HashMap<_, _> = self
             .generations
             .iter()
@@ -136,8 +151,10 @@ impl Outline {
             turn.generations = own.map(|(.., span)| (*span, link(*span))).collect();
             turn.link = link(SpanId::of_turn(turn.id));
             let call = call.and_then(|call| self.calls.get(&call));
+            (turn.has_open_call, turn.returned_at) =
+                (self.with_open_calls.contains(&turn.id), call.and_then(|call| call.2));
             turn.parent =
-                turn.parent.or_else(|| call.and_then(|(tool, generation)| Some((*turn_of.get(generation)?, *tool))));
+                turn.parent.or_else(|| call.and_then(|(tool, generation, _)| Some((*turn_of.get(generation)?, *tool))));
             turn
         };
         let mut turns: Vec<_> = self.turns.into_iter().map(finish).collect();

@@ -12,10 +12,11 @@ use super::trace::{Observation, SENDER};
 use crate::model::{Time, Tokens};
 pub use batch::{Batch, Item};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, serde::Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Protocol {
     /// Gzipped OTLP in protobuf, for Langfuse 3.30 and later
+    #[default]
     Otlp,
     /// JSON batches for /api/public/ingestion, which Langfuse 4 refuses
     #[value(alias = "legacy")]

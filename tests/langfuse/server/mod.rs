@@ -48,6 +48,8 @@ pub struct State {
     pub faults: VecDeque<Fault>,
     /// How many of the next reads get 429 or 503.
     pub failing_reads: usize,
+    /// Every request gets a 503.
+    pub is_down: bool,
     pub lag: Duration,
     pub visible_days: Option<i64>,
     pub retention_days: Option<i64>,
@@ -109,6 +111,7 @@ impl State {
         let keys = base64::Engine::encode(&base64::prelude::BASE64_STANDARD, format!("{PUBLIC_KEY}:{SECRET_KEY}"));
         let route = request.url.path().strip_prefix("/api/public/").unwrap_or_default();
         match (request.method.as_str(), route) {
+            _ if self.is_down => Response::json(503, json!({})),
             _ if request.target.len() > 16_000 => Response::json(431, json!({})),
             ("GET", "health") => Response::json(200, json!({ "status": "OK", "version": self.version })),
             _ if request.header("authorization") != format!("Basic {keys}") => {
