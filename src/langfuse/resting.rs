@@ -2,7 +2,7 @@
 //!
 //! That holds only for its own settings, so it is not stored.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::ids::SpanId;
 use super::trace::StagedTurn;
@@ -53,8 +53,8 @@ impl Resting {
     /// A copy must not go out in place of an original that is waiting. Returns whether any was woken.
     pub fn wake_originals_of(&mut self, turns: &[StagedTurn], report: &Report) -> bool {
         let copies =
-            generations(turns).filter_map(|(id, session)| self.owners.get(&id).filter(|owner| **owner != session));
-        let (owners, before): (Vec<u64>, _) = (copies.copied().collect(), self.sources.len());
+            generations(turns).filter_map(|(id, _)| self.owners.get(&id));
+        let (owners, before): (HashSet<u64>, _) = (copies.copied().collect(), self.sources.len());
         self.sources
             .retain(|key, rest| report.read.contains_key(key) || !rest.sessions.iter().any(|id| owners.contains(id)));
         self.sources.len() < before
@@ -70,7 +70,7 @@ impl Resting {
             }
         }
         self.owners.extend(generations(turns).filter(|(_, session)| due.contains_key(session)));
-        let resting: foldhash::HashSet<u64> =
+        let resting: HashSet<u64> =
             self.sources.values().flat_map(|rest| rest.sessions.iter().copied()).collect();
         self.owners.retain(|_, session| resting.contains(session));
     }
