@@ -95,6 +95,11 @@ impl Layout {
         self.folder.join(name.path())
     }
 
+    /// Where a file is that an unfinished commit may still hold under `name`.
+    pub(super) fn latest(&self, name: &str, in_place: &Path) -> PathBuf {
+        Some(self.commit().join(name)).filter(|path| path.exists()).unwrap_or(in_place.to_owned())
+    }
+
     /// Every table file, in order, and the other files that readers would take for one.
     pub fn list(&self) -> Result<(Vec<PartFile>, Vec<PathBuf>)> {
         let (mut files, mut strays) = (Vec::new(), Vec::new());
@@ -148,6 +153,11 @@ impl Layout {
         present.iter().for_each(|file| _ = expected.remove(&file.name));
         expected.into_iter().collect()
     }
+}
+
+/// The ids of those who wrote some `files`, and of the lake's `own` writer, in order.
+pub(super) fn writers<'a>(files: &'a [PartFile], own: Option<&'a str>) -> BTreeSet<&'a str> {
+    files.iter().map(|file| &*file.name.writer).chain(own).collect()
 }
 
 /// The table files in a staging or commit folder.

@@ -9,9 +9,11 @@ mod manifest;
 mod part;
 mod seal;
 mod sessions;
+mod snapshot;
 mod store;
 mod table;
 mod update;
+mod views;
 
 use std::path::Path;
 
@@ -25,6 +27,7 @@ pub use descriptor::{Settings, Terms, parse_writer_id};
 pub use layout::{Layout, PartFile, PartName};
 pub use manifest::{Contents, Manifest};
 pub use part::Part;
+pub use snapshot::Snapshot;
 use store::Store;
 pub use table::Changes;
 pub use update::{Finished, Rules, Scope, Update};
@@ -93,6 +96,11 @@ impl Lake {
 
     pub fn folder(&self) -> &Path {
         &self.store.folder
+    }
+
+    /// Writes `views.sql` if it is missing or outdated.
+    pub fn provide_views(&self) -> Result<()> {
+        views::provide(self.folder())
     }
 
     /// The manifest, or an empty one with the reason why the stored one is of no use.

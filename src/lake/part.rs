@@ -196,11 +196,13 @@ impl Part {
         wanted: Option<Vec<bool>>,
     ) -> Result<RecordBatch> {
         let read = || {
-            let mut reader =
-                ParquetRecordBatchReaderBuilder::new_with_metadata(File::open(&self.path)?, self.metadata.clone())
-                    .with_projection(ProjectionMask::roots(self.metadata.parquet_schema(), columns))
-                    .with_row_groups(vec![group])
-                    .with_batch_size(self.groups()[group].num_rows() as usize);
+            let file = File::open(&self.path)?;
+            // For a reader with no lock: one version's footer says nothing about the next one's bytes.
+            ensure!(file.metadata()?.len() == self.len, "it changed while it was read");
+            let mut reader = ParquetRecordBatchReaderBuilder::new_with_metadata(file, self.metadata.clone())
+                .with_projection(ProjectionMask::roots(self.metadata.parquet_schema(), columns))
+                .with_row_groups(vec![group])
+                .with_batch_size(self.groups()[group].num_rows() as usize);
             if let Some(wanted) = wanted {
                 reader = reader.with_row_selection(RowSelection::from_filters(&[BooleanArray::from(wanted)]));
             }

@@ -8,7 +8,7 @@ use anyhow::Result;
 use rayon::prelude::*;
 
 use super::descriptor::Descriptor;
-use super::layout::{DESCRIPTOR, MANIFEST};
+use super::layout::{DESCRIPTOR, MANIFEST, writers};
 use super::{Layout, MEND, Manifest, Part, PartFile};
 use crate::files::{self, Fault};
 use crate::forgotten::Forgotten;
@@ -30,9 +30,7 @@ pub fn audit(layout: &Layout) -> Result<Audit> {
     let mut audit = Audit::default();
     // A commit that was interrupted counts: it is what the next run starts from.
     let commit = Some(layout.commit()).filter(|commit| commit.exists());
-    let latest = |name: &str, in_place: &Path| {
-        commit.iter().map(|commit| commit.join(name)).find(|path| path.exists()).unwrap_or(in_place.to_owned())
-    };
+    let latest = |name: &str, in_place: &Path| layout.latest(name, in_place);
     let (mut files, strays) = layout.list()?;
     if let Some(commit) = &commit {
         files = layout.list_with(commit, &files)?;
@@ -57,10 +55,7 @@ pub fn audit(layout: &Layout) -> Result<Audit> {
     }
     let manifest = manifest.ok();
 
-    let mut writers: Vec<&str> = files.iter().map(|file| &*file.name.writer).collect();
-    writers.extend(descriptor.as_ref().map(|descriptor| &*descriptor.writer));
-    writers.sort_unstable();
-    writers.dedup();
+    let writers = writers(&files, descriptor.as_ref().map(|descriptor| &*descriptor.writer));
     for writer in &writers {
         let faults_before = audit.faults.len();
         let descriptor = descriptor.as_ref().filter(|descriptor| descriptor.writer == *writer);
