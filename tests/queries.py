@@ -25,13 +25,12 @@ SEEDS, TIDES = "/home/dev/seed-library", "/home/dev/tide-tables"
 BREST, REVIEW = "ca978112-ca1b-4dca-bac2-31b39a23dc4d", "2e7d2c03-a950-4ae2-a5ec-f5b5356885a5"
 LOANS, LOCKS = "18ac3e73-43f0-4689-8c51-0e93f9352611", "252f10c8-3610-4bca-9a05-9c0bae8255eb"
 ZONEINFO = "3e23e816-0039-494a-b389-4f6564e1b134"
-RECIPES = dict(
-    re.findall(r"^##+ ([^\n]*)\n[^#]*?```sql\n(.*?)```", (REPOSITORY / "docs/queries.md").read_text(), re.M | re.S)
-)
+PAGE = (REPOSITORY / "docs/queries.md").read_text()
+RECIPES = dict(re.findall(r"^##+ ([^\n]*)\n[^#]*?```sql\n(.*?)```", PAGE, re.MULTILINE | re.DOTALL))
 
 
 def turnlake(*arguments, home):
-    run = subprocess.run([TURNLAKE, *arguments], env={"HOME": str(home)}, capture_output=True, text=True)
+    run = subprocess.run([TURNLAKE, *arguments], env={"HOME": str(home)}, capture_output=True, text=True, check=False)
     assert run.returncode == 0, run.stderr
     return run.stdout
 
@@ -207,10 +206,10 @@ def test_merged_lakes_give_the_rows_of_one_lake_of_all_their_transcripts(lake, m
 
 
 def test_the_rule_in_the_docs_is_that_of_the_views(merged):
-    connection, page = connect(merged), (REPOSITORY / "docs/queries.md").read_text()
+    connection = connect(merged)
     kept = connection.sql(RECIPES["Merged lakes"]).select("* EXCLUDE (filename, copy_number)").order("usage_id")
     assert kept.fetchall() == rows(connection, "FROM usage ORDER BY 1")
-    rules = re.findall(r"^\| `\w+` \| `(.*)` \| `(.*filename)` \|$", page, re.M)
+    rules = re.findall(r"^\| `\w+` \| `(.*)` \| `(.*filename)` \|$", PAGE, re.MULTILINE)
     views = " ".join((merged / "views.sql").read_text().split())
     assert [f"PARTITION BY {key} ORDER BY {order} )" in views for key, order in rules] == [True] * 4
 

@@ -114,7 +114,8 @@ WITH billed AS (
         sum(tool_count)::BIGINT AS tool_calls, min(started_at) AS first_turn_at
     FROM turns GROUP BY session_id
 )
-SELECT session_id, title, project, git_branch, "user", host, coalesce(first_turn_at, started_at) AS started_at, ended_at,
+SELECT session_id, title, project, git_branch, "user", host,
+    coalesce(first_turn_at, started_at) AS started_at, ended_at,
     coalesce(COLUMNS('^(turns|subagents|.*calls|.*_tokens)$'), 0),
     if(calls IS NULL, 0, cost_usd) AS cost_usd, reported_cost_usd
 FROM sessions LEFT JOIN counted USING (session_id) LEFT JOIN billed USING (session_id);

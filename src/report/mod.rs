@@ -99,7 +99,7 @@ pub struct Row {
 pub struct Query {
     pub folder: PathBuf,
     pub zone: TimeZone,
-    /// Takes or leaves each call by its own start, so that no filter changes the figure of a whole day.
+    /// Takes or leaves each call by its own start, so that a range of dates leaves the days in it as they are.
     pub selection: Selection,
 }
 

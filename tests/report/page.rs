@@ -1,6 +1,7 @@
 use std::collections::BTreeSet;
 
 use regex::Regex;
+use serde_json::json;
 
 use crate::case::Case;
 use crate::generate::thread::Thread;
@@ -15,7 +16,7 @@ fn marks(page: &str) -> BTreeSet<[&str; 3]> {
 fn the_page_shows_the_figures_and_loads_nothing() {
     let mut thread = Thread::new("a");
     thread.work("1", "/work/atlas", "main").at("2026-03-04T10:00:00Z").user("more");
-    let cached = serde_json::json!({ "input_tokens": 1_000_000, "output_tokens": 200_000, "cache_read_input_tokens": 3_000_000 });
+    let cached = json!({ "input_tokens": 1_000_000, "output_tokens": 200_000, "cache_read_input_tokens": 3_000_000 });
     thread.uses("2", "Bash", "x").model("claude-haiku-4-5").usage(cached).gets("x", true).title("Maps");
     let page = Case::of(&[&thread]).page("");
     let expected = [

@@ -13,6 +13,8 @@ const SIZES: [(&str, u32, u32); 3] = [("narrow", 330, 220), ("medium", 560, 240)
 const SCALE: u32 = 5;
 const FAINT: &str = "#80889440";
 const PADDING: &str = "\u{A0}\u{A0}\u{A0}";
+/// Roughly. Where there are few periods, blank ones at both ends take the rest.
+const MAX_BAR_WIDTH: u32 = 105;
 const STEPS: u32 = 4;
 
 pub struct Series {
@@ -45,7 +47,7 @@ pub fn percent_line(about: &str, periods: &[String], series: Series) -> Result<M
 /// The least top of an axis that has round steps, of a tenth or more as its labels have one decimal.
 fn round_top(highest: f64) -> f64 {
     let step = (highest / f64::from(STEPS)).max(0.1);
-    let unit = (10_f64.powf(step.log10().floor()) / 2.0).max(0.1);
+    let unit = (10_f64.powf(step.log10().floor()) / 2.0).max(if step > 0.5 { 1.0 } else { 0.1 });
     (step / unit).ceil() * unit * f64::from(STEPS)
 }
 
@@ -81,12 +83,17 @@ fn draw(about: &str, periods: &[String], series: &[Series], style: Value, axis: 
         "series_stroke_width": 2 * SCALE,
         "series_list": series.iter().map(styled).collect::<Value>(),
         "series_colors": series.iter().map(|series| series.color).collect::<Value>(),
-        "series_label_formatter": format!("{} ·{{b}}", axis.unit),
+        // The library rounds to a tenth.
+        "series_label_formatter": format!("about {} ·{{b}}", axis.unit),
     });
     let mut chart = BarChart::from_json(&options.to_string())?;
     chart.background_color = Color::transparent();
-    let mut sized = |width: u32, height: u32| {
+    let sized = |width: u32, height: u32| {
+        let mut chart = chart.clone();
         (chart.width, chart.height) = ((width * SCALE) as f32, (height * SCALE) as f32);
+        let blanks = vec![String::new(); ((width / MAX_BAR_WIDTH) as usize).saturating_sub(periods.len()) / 2];
+        chart.x_axis.data = [&blanks[..], &chart.x_axis.data, &blanks].concat();
+        chart.series_list.iter_mut().for_each(|series| series.start_index = blanks.len());
         chart.svg().map(PreEscaped)
     };
     Ok(html! {

@@ -53,8 +53,11 @@ pub fn render(report: &Report, query: &Query, period: Option<By>) -> Result<Stri
 }
 
 fn scope(report: &Report, query: &Query) -> String {
-    let days: Vec<_> = dated(report.rows(By::Day)).map(|(day, _)| day.strftime(DATE)).collect();
-    let span = days.first().zip(days.last()).map(|(first, last)| format!("{first} to {last}"));
+    let days: Vec<_> = dated(report.rows(By::Day)).map(|(day, _)| day.strftime(DATE).to_string()).collect();
+    let span = days
+        .first()
+        .zip(days.last())
+        .map(|(first, last)| if first == last { first.clone() } else { format!("{first} to {last}") });
     let projects = query.selection.projects.iter().map(|project| printable(project));
     span.into_iter().chain([words::zone(&query.zone)]).chain(projects).collect::<Vec<_>>().join(" · ")
 }
@@ -105,20 +108,24 @@ fn sections(report: &Report, query: &Query, timeline: &Timeline) -> Result<Marku
         (headline(report))
         @if !notes.is_empty() { ul.notes.whole { @for note in notes { li { (note) } } } }
         (cost_over_time(report, timeline)?)
-        (dearest("Top projects", report.rows(By::Project), |row| {
-            let path = words::name(&row.key, By::Project);
-            (last_name(&path).to_owned(), path)
-        }))
-        (dearest("Top sessions", report.rows(By::Session), |row| {
-            let (id, session) = (words::name(&row.key, By::Session), &row.session);
-            let project = session.project.as_deref().map(|path| format!("{} · ", printable(last_name(path))));
-            let by_date = || query.date_of(session.started_at).map(|date| format!("Session of {}", date.strftime(DATE)));
-            let name = session.title.as_deref().map(printable).or_else(by_date);
-            (name.unwrap_or("Untitled".to_owned()), project.unwrap_or_default() + &id)
-        }))
+        (dearest("Top projects", report.rows(By::Project), project))
+        (dearest("Top sessions", report.rows(By::Session), |row| session(row, query)))
         (cache(report, timeline)?)
         (tools(report.rows(By::Tool)))
     })
+}
+
+/// This and the next give a name, and what stands below it.
+fn project(row: &Row) -> (String, String) {
+    let path = words::name(&row.key, By::Project);
+    (last_name(&path).to_owned(), path)
+}
+
+fn session(Row { key, session, .. }: &Row, query: &Query) -> (String, String) {
+    let by_date = || query.date_of(session.started_at).map(|date| format!("Session of {}", date.strftime(DATE)));
+    let name = session.title.as_deref().map(printable).or_else(by_date).unwrap_or("Untitled".to_owned());
+    let project = session.project.as_deref().map(|path| format!("{} · ", printable(last_name(path))));
+    (name, project.unwrap_or_default() + &words::name(key, By::Session))
 }
 
 fn last_name(path: &str) -> &str {
@@ -139,11 +146,11 @@ fn headline(report: &Report) -> Markup {
     let rows = |by| report.rows(by).len() as u64;
     let sum = |pick: fn(&ToolStats) -> u64| report.rows(By::Tool).iter().map(|row| pick(&row.tool)).sum::<u64>();
     let failure_rate = share(sum(|tool| tool.failures) as f64, sum(|tool| tool.results) as f64);
-    let [sent, output] = [tokens.prompt_size(), tokens.output_tokens].map(words::tokens);
+    let sent = words::tokens(tokens.prompt_size());
     let tiles = [
         ("Cost", words::cost(totals), count(totals.calls.into(), "API call")),
         ("Sessions", words::whole(rows(By::Session)), format!("in {}", count(rows(By::Project), "project"))),
-        ("Cache hit rate", words::percent(hit_rate(tokens)), format!("{sent} tokens in, {output} out")),
+        ("Cache hit rate", words::percent(hit_rate(tokens)), format!("of {sent} tokens sent")),
         ("Tool failures", words::percent(failure_rate), format!("of {}", count(sum(|tool| tool.calls), "tool call"))),
     ];
     html! {
