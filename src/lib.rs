@@ -18,7 +18,7 @@
 //! | [`reconcile`] | copies, totals and subagent links across files |
 //! | [`lake`] | tables on disk |
 //! | [`input`] | transcripts into a lake's update |
-//! | [`commands`], [`langfuse`] | the commands |
+//! | [`commands`], [`langfuse`], [`report`] | the commands |
 //! | [`cli`] | flags and messages |
 
 #![forbid(unsafe_code)]
@@ -38,6 +38,7 @@ pub mod pipeline;
 pub mod price;
 pub mod reconcile;
 pub mod redact;
+pub mod report;
 pub mod scan;
 pub mod session;
 pub mod spill;

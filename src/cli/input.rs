@@ -30,10 +30,10 @@ pub struct InputArgs {
     prices: Option<PathBuf>,
 
     /// Only turns that started on or after this local date or time
-    #[arg(long, value_name = "WHEN", value_parser = |text: &str| parse_bound(text, 0), help_heading = "Filters")]
+    #[arg(long, value_name = "WHEN", value_parser = |text: &str| parse_bound(text, 0, &TimeZone::system()), help_heading = "Filters")]
     since: Option<Time>,
     /// Only turns that started on or before this local date, or before this time
-    #[arg(long, value_name = "WHEN", value_parser = |text: &str| parse_bound(text, 1), help_heading = "Filters")]
+    #[arg(long, value_name = "WHEN", value_parser = |text: &str| parse_bound(text, 1, &TimeZone::system()), help_heading = "Filters")]
     until: Option<Time>,
     /// Only turns in or below a folder with this path or name; may be repeated
     #[arg(long = "project", value_name = "FOLDER", help_heading = "Filters")]
@@ -92,15 +92,9 @@ pub fn find_roots(named: &[PathBuf], with_other_apps: bool) -> Result<Vec<PathBu
 
 impl InputArgs {
     pub fn resolve(&self) -> Result<Input> {
-        ensure!(self.since.zip(self.until).is_none_or(|(since, until)| since < until), "--since is after --until");
-        // `--project .` means the folder that the user is in.
-        let project = |given: &String| match given.starts_with('.').then(|| std::fs::canonicalize(given)) {
-            Some(Ok(path)) => path.to_string_lossy().into_owned(),
-            _ => given.clone(),
-        };
-        let projects = self.projects.iter().map(project).collect();
+        let selection = selection(self.since, self.until, &self.projects)?;
         Ok(Input {
-            selection: Selection { since: self.since, until: self.until, projects, skips_subagents: self.no_subagents },
+            selection: Selection { skips_subagents: self.no_subagents, ..selection },
             keeps_content: !self.no_content,
             redactor: (!self.no_redact).then(|| self.redactor()).transpose()?,
             prices: Prices::load(self.prices.as_deref())?,
@@ -129,8 +123,18 @@ impl InputArgs {
     }
 }
 
+pub fn selection(since: Option<Time>, until: Option<Time>, projects: &[String]) -> Result<Selection> {
+    ensure!(since.zip(until).is_none_or(|(since, until)| since < until), "--since is after --until");
+    // `--project .` means the folder that the user is in.
+    let project = |given: &String| match given.starts_with('.').then(|| std::fs::canonicalize(given)) {
+        Some(Ok(path)) => path.to_string_lossy().into_owned(),
+        _ => given.clone(),
+    };
+    Ok(Selection { since, until, projects: projects.iter().map(project).collect(), skips_subagents: false })
+}
+
 /// A bare date stands for its start, `days_later`.
-fn parse_bound(text: &str, days_later: i32) -> Result<Time> {
+pub fn parse_bound(text: &str, days_later: i32, zone: &TimeZone) -> Result<Time> {
     if let Ok(timestamp) = text.parse::<Timestamp>() {
         return Ok(timestamp.into());
     }
@@ -140,5 +144,5 @@ fn parse_bound(text: &str, days_later: i32) -> Result<Time> {
         text.parse()
     };
     let local = local.ok().context("write it as 2026-10-01, 2026-10-01T09:30 or 2026-10-01T09:30Z")?;
-    Ok(TimeZone::system().to_timestamp(local)?.into())
+    Ok(zone.to_timestamp(local)?.into())
 }

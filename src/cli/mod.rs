@@ -11,6 +11,7 @@ mod input;
 mod langfuse;
 mod langfuse_summary;
 mod output;
+mod report;
 mod restore;
 mod signals;
 mod summary;
@@ -42,6 +43,8 @@ struct Cli {
 enum Command {
     /// Write transcripts to Parquet tables, adding to what earlier runs wrote
     Export(export::ExportArgs),
+    /// Show what a lake's calls cost, by day, project, model and more, or as a page with charts
+    Report(report::ReportArgs),
     /// Send transcripts to Langfuse as traces, each observation once
     Langfuse(langfuse::LangfuseArgs),
     /// Send the turn that has just stopped to Langfuse; for Claude Code's hooks
@@ -81,6 +84,7 @@ pub fn main() -> ExitCode {
         Command::Watch(mut args) => {
             carry_out(args.resolve(), args.output, |job, terminal| watch::run(&job, &args, terminal))
         }
+        Command::Report(args) => carry_out(args.resolve(), args.output(), report::run),
         Command::Archive(args) => carry_out(Ok(&args), args.output, archive::run),
         Command::Restore(args) => carry_out(Ok(&args), args.output, restore::run),
         Command::Check(args) => carry_out(Ok(&args), args.output, check::run),

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use clap::Args;
 
 use super::summary::Summary;
-use super::terminal::{complain, printable};
+use super::terminal::{complain, printable, printable_json};
 
 #[derive(Args, Clone, Copy, Default)]
 pub struct OutputArgs {
@@ -26,7 +26,7 @@ impl OutputArgs {
         summary.warnings.iter().for_each(|warning| complain("warning", &printable(warning)));
         let printed = match (self.json, self.quiet) {
             (true, _) if summary.json.is_null() => Ok(()),
-            (true, _) => writeln!(io::stdout(), "{:#}", summary.json),
+            (true, _) => writeln!(io::stdout(), "{}", printable_json(&summary.json)),
             (false, false) => write!(io::stdout(), "{}", summary.text),
             (false, true) => Ok(()),
         };

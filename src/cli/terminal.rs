@@ -62,10 +62,29 @@ impl Progress for Terminal {
     }
 }
 
+fn is_control(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
+}
+
+fn with_escapes(text: &str, escape: impl Fn(char) -> Option<String>) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for c in text.chars() {
+        match escape(c) {
+            Some(escape) => escaped.push_str(&escape),
+            None => escaped.push(c),
+        }
+    }
+    escaped
+}
+
 /// Names from transcripts and paths must not be able to drive the terminal.
 pub fn printable(text: &str) -> String {
-    let is_control = |c: char| c.is_control() || matches!(c, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}');
-    text.chars().map(|c| if is_control(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+    with_escapes(text, |c| is_control(c).then(|| c.escape_default().to_string()))
+}
+
+/// JSON itself escapes only the controls below the space.
+pub fn printable_json(json: &serde_json::Value) -> String {
+    with_escapes(&format!("{json:#}"), |c| (c > ' ' && is_control(c)).then(|| format!("\\u{:04x}", u32::from(c))))
 }
 
 pub fn complain(level: &str, message: &str) {

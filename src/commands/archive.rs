@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{self, Receiver};
 use std::thread;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use parking_lot::Mutex;
 use rayon::prelude::*;
 use serde::Serialize;
@@ -151,7 +151,9 @@ fn copy(
         let publisher = scope.spawn(|| publish(archive, staged, &problems));
         let stage = |offer: &Offer, packer: &mut Packer| {
             match archive.stage(offer, numbers.fetch_add(1, Ordering::Relaxed), packer)? {
-                Ok(staged) => staged.into_iter().try_for_each(|staged| queue.send(staged))?,
+                Ok(staged) => staged
+                    .into_iter()
+                    .try_for_each(|staged| queue.send(staged).ok().context("publishing has failed"))?,
                 // Deleted or moved since the scan; the next run will see where it went.
                 Err(error) if error.kind() == ErrorKind::NotFound => {}
                 Err(error) => {

@@ -56,6 +56,7 @@ impl Export {
         let terms = Terms { writer: self.writer.as_deref(), redacts_again: self.is_full, may_loosen: self.may_loosen };
         let mut lake = Lake::open(&self.out, self.input.settings(), terms)?;
         let (mut manifest, manifest_fault) = lake.manifest(self.accepts_loss)?;
+        lake.provide_views()?;
         let plans: Vec<Plan> = scan
             .sources
             .par_iter()

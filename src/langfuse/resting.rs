@@ -52,8 +52,7 @@ impl Resting {
 
     /// A copy must not go out in place of an original that is waiting. Returns whether any was woken.
     pub fn wake_originals_of(&mut self, turns: &[StagedTurn], report: &Report) -> bool {
-        let copies =
-            generations(turns).filter_map(|(id, _)| self.owners.get(&id));
+        let copies = generations(turns).filter_map(|(id, _)| self.owners.get(&id));
         let (owners, before): (HashSet<u64>, _) = (copies.copied().collect(), self.sources.len());
         self.sources
             .retain(|key, rest| report.read.contains_key(key) || !rest.sessions.iter().any(|id| owners.contains(id)));
@@ -70,8 +69,7 @@ impl Resting {
             }
         }
         self.owners.extend(generations(turns).filter(|(_, session)| due.contains_key(session)));
-        let resting: HashSet<u64> =
-            self.sources.values().flat_map(|rest| rest.sessions.iter().copied()).collect();
+        let resting: HashSet<u64> = self.sources.values().flat_map(|rest| rest.sessions.iter().copied()).collect();
         self.owners.retain(|_, session| resting.contains(session));
     }
 }

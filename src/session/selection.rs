@@ -18,17 +18,24 @@ pub struct Selection {
 
 impl Selection {
     pub(super) fn takes(&self, started_at: Option<Time>, project: Option<&str>) -> bool {
+        self.takes_time(started_at) && self.takes_project(project)
+    }
+
+    pub fn takes_time(&self, started_at: Option<Time>) -> bool {
+        self.since.is_none_or(|since| started_at.is_some_and(|at| at >= since))
+            && self.until.is_none_or(|until| started_at.is_some_and(|at| at < until))
+    }
+
+    pub fn takes_project(&self, project: Option<&str>) -> bool {
         let is_within = |project: &str, wanted: &String| {
             let (project, wanted) = (project.replace('\\', "/"), wanted.replace('\\', "/"));
             Path::new(&project).ancestors().any(|folder| folder.ends_with(&wanted))
         };
-        self.since.is_none_or(|since| started_at.is_some_and(|at| at >= since))
-            && self.until.is_none_or(|until| started_at.is_some_and(|at| at < until))
-            && (self.projects.is_empty()
-                || project.is_some_and(|project| self.projects.iter().any(|wanted| is_within(project, wanted))))
+        self.projects.is_empty()
+            || project.is_some_and(|project| self.projects.iter().any(|wanted| is_within(project, wanted)))
     }
 
-    pub(super) fn takes_every_turn(&self) -> bool {
+    pub fn takes_every_turn(&self) -> bool {
         self.since.is_none() && self.until.is_none() && self.projects.is_empty()
     }
 
