@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Race turnlake's release binary against DuckDB and ccusage on one folder of transcripts.
+"""Race turnlake's release binary against DuckDB, ccusage and tar with zstd on one folder of transcripts.
 
 The contestants take turns, after one round to warm the page cache, and the medians are printed.
 Each runs with an empty environment and a scratch home. A peer that is not installed is left out:
@@ -9,18 +9,18 @@ Each runs with an empty environment and a scratch home. A peer that is not insta
 """
 
 import argparse
-import json
 import os
 import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
-import threading
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+
+from receiver import TURNLAKE, one_turn, receiver
 
 HERE = Path(__file__).resolve().parent
 
@@ -31,6 +31,7 @@ class Contestant:
     command: list[str]
     # Whether it starts from an empty folder, or from what the previous contestant left.
     is_cold: bool = True
+    prepare: Callable[[], None] | None = None
     seconds: list[float] = field(default_factory=list)
     peak_mb: float = 0
 
@@ -38,6 +39,10 @@ class Contestant:
         if self.is_cold:
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir()
+        if self.prepare:
+            self.prepare()
+        # Or one contestant would pay for what another left in the page cache.
+        os.sync()
         with tempfile.TemporaryFile() as log:
             start = time.perf_counter()
             process = subprocess.Popen(self.command, cwd=folder, env=environment, stdout=log, stderr=log)
@@ -54,28 +59,6 @@ class Contestant:
         return statistics.median(self.seconds[1:])
 
 
-class Receiver(BaseHTTPRequestHandler):
-    """Answers as an empty Langfuse 4 does, and throws away what it is sent."""
-
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def do_GET(self) -> None:
-        projects = [{"id": "race"}] if self.path.endswith("/projects") else []
-        body = json.dumps({"version": "4.16.0", "data": projects}).encode()
-        self.send_response(200)
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def do_POST(self) -> None:
-        self.rfile.read(int(self.headers["Content-Length"]))
-        self.do_GET()
-
-    def log_message(self, format: str, *args: object) -> None:
-        pass
-
-
 def find(program: str) -> str | None:
     path = shutil.which(program)
     if path is None:
@@ -83,46 +66,55 @@ def find(program: str) -> str | None:
     return path and os.path.abspath(path)
 
 
+def add_turn(projects: Path) -> None:
+    largest = max(projects.glob("*/*-*.jsonl"), key=lambda path: path.stat().st_size)
+    with largest.open("ab") as file:
+        file.write(one_turn(largest.stem, str(time.time_ns())))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("root", type=Path, help="a projects folder, or the folder that holds one")
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--turnlake", default=str(HERE.parent / "target/release/turnlake"))
+    parser.add_argument("--turnlake", default=str(TURNLAKE))
     parser.add_argument("--duckdb", default="duckdb")
     parser.add_argument("--ccusage", default="ccusage")
     parser.add_argument("--sql", type=Path, default=HERE / "duckdb.sql", help="DuckDB's job; it reads $ROOT/projects")
+    parser.add_argument("--grow", action="store_true", help="also time a rerun after one new turn; WRITES TO ROOT")
     args = parser.parse_args()
     root: Path = args.root.resolve()
     projects = root / "projects" if (root / "projects").is_dir() else root
 
     turnlake = find(args.turnlake) or sys.exit("build it with: cargo build --release")
     export = [turnlake, "export", str(projects), "--out", "lake", "--quiet"]
+    grown = Contestant("turnlake export, one new turn", export, is_cold=False, prepare=lambda: add_turn(projects))
     ours = [
         Contestant("turnlake export", export),
         Contestant("turnlake export, again", export, is_cold=False),
+        *([grown] if args.grow else []),
+        Contestant("turnlake report", [turnlake, "report", "lake"], is_cold=False),
         Contestant("turnlake export --no-content", [*export, "--no-content"]),
         Contestant("turnlake langfuse", [turnlake, "langfuse", str(projects), "--state", "state", "--settle", "0s"]),
+        Contestant("turnlake archive", [turnlake, "archive", str(projects), "--out", "archive"]),
     ]
     peers = []
     if duckdb := find(args.duckdb):
         peers.append(Contestant("DuckDB", [duckdb, "-f", str(args.sql.resolve())]))
     if ccusage := find(args.ccusage):
         peers.append(Contestant("ccusage", [ccusage, "claude", "daily", "--json", "--offline"]))
+    if zstd := find("zstd"):
+        peers.append(Contestant("tar|zstd", ["sh", "-c", 'tar -cC "$0" . | "$1" -3 -T0 >all.zst', str(projects), zstd]))
 
-    with tempfile.TemporaryDirectory() as home, ThreadingHTTPServer(("127.0.0.1", 0), Receiver) as receiver:
-        threading.Thread(target=receiver.serve_forever, daemon=True).start()
+    with tempfile.TemporaryDirectory() as home, receiver() as keys:
         Path(home, "projects").symlink_to(projects)
-        environment = {"HOME": home, "ROOT": home, "CLAUDE_CONFIG_DIR": home, "PATH": os.environ["PATH"]}
-        environment["LANGFUSE_BASE_URL"] = f"http://127.0.0.1:{receiver.server_port}"
-        environment["LANGFUSE_PUBLIC_KEY"] = environment["LANGFUSE_SECRET_KEY"] = "made-up"
+        environment = keys | {"HOME": home, "ROOT": home, "CLAUDE_CONFIG_DIR": home, "PATH": os.environ["PATH"]}
         for _ in range(args.rounds + 1):
             for contestant in ours + peers:
                 contestant.run(Path(home, "work"), environment)
-        receiver.shutdown()
 
     print(f"{'':30}{'seconds':>9}{'peak MB':>9}" + "".join(f"{'x ' + peer.name:>11}" for peer in peers))
     for row in ours + peers:
-        ratios = "".join(f"{peer.median / row.median:11.1f}" for peer in peers)
+        ratios = "".join(f"{peer.median / row.median:11.2f}" for peer in peers)
         print(f"{row.name:30}{row.median:9.3f}{row.peak_mb:9.0f}{ratios}")
 
 
