@@ -80,6 +80,10 @@ impl Traceable for Usage {
     }
 }
 
+fn file_id(name: &OsStr, version: Option<Hex>) -> u64 {
+    digest_of(&[name.as_encoded_bytes()]) ^ version.map_or(0, u64::from)
+}
+
 impl Forgotten {
     /// Of the lake or archive in `folder`.
     pub fn read(folder: &Path) -> Result<Self> {
@@ -111,13 +115,22 @@ impl Forgotten {
         self.ids.insert(id.into());
     }
 
-    /// By its name in an archive.
-    pub fn add_file(&mut self, name: &OsStr) {
-        self.add_id(digest_of(&[name.as_encoded_bytes()]));
+    /// By its name in an archive: every version, or the one with this checksum.
+    pub fn add_file(&mut self, name: &OsStr, version: Option<Hex>) {
+        self.add_id(file_id(name, version));
     }
 
-    pub fn has_file(&self, name: &OsStr) -> bool {
-        self.has_id(digest_of(&[name.as_encoded_bytes()]))
+    pub fn has_file(&self, name: &OsStr, version: Hex) -> bool {
+        [None, Some(version)].into_iter().any(|version| self.has_id(file_id(name, version)))
+    }
+
+    /// A fork's title is made from the turns that it copied.
+    pub fn add_title(&mut self, session: u64) {
+        self.add_id(!session);
+    }
+
+    pub fn has_title(&self, session_id: &str) -> bool {
+        self.has_id(!digest(session_id))
     }
 
     pub fn join(&mut self, other: &Self) {
@@ -149,15 +162,17 @@ impl Forgotten {
         is_owned || self.is_copy(row)
     }
 
-    /// Leaves of a forgotten turn's copy only a place for what the fork itself added to it.
-    pub fn blank(&self, turn: &mut Turn) {
+    /// Leaves of a forgotten turn's copy only a place for what the fork itself added to it. Returns whether it is one.
+    pub fn blank(&self, turn: &mut Turn) -> bool {
         let marks =
             [turn.clues.opener_uuid.as_deref().filter(|id| is_uuid(id)), turn.clues.first_generation_id.as_deref()];
-        if !self.is_empty() && marks.into_iter().flatten().any(|id| self.has_id(digest(id))) {
+        let is_copy = !self.is_empty() && marks.into_iter().flatten().any(|id| self.has_id(digest(id)));
+        if is_copy {
             (turn.prompt, turn.response, turn.error, turn.agent_description) = Default::default();
             (turn.queued_prompts, turn.skills, turn.origin) = (Vec::new(), Vec::new(), Origin::Unknown);
             (turn.clues.opener_uuid, turn.clues.agent.prompt_digest) = (None, None);
         }
+        is_copy
     }
 
     /// Takes out all sightings of the sessions and of their copies.
@@ -175,7 +190,11 @@ impl Forgotten {
     /// Takes out the sightings of what is already known to be forgotten.
     pub fn drop_copies(&self, rows: &mut Rows) {
         if !self.is_empty() {
-            rows.turns.iter_mut().for_each(|turn| self.blank(turn));
+            for turn in &mut rows.turns {
+                if self.blank(turn) {
+                    rows.with_forgotten_turns.push(digest(&turn.place.session_id));
+                }
+            }
             rows.generations.retain(|row| !self.is_copy(row));
             rows.tools.retain(|row| !self.is_copy(row));
             rows.usage.retain(|row| !self.is_copy(row));

@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
-use super::layout::{self, EARLIER, Layout, Name};
+use super::layout::{self, Layout, Name};
 use super::packed::{Packed, Record};
 use crate::files::{self, Problem, Stamp};
 use crate::forgotten::Forgotten;
@@ -42,7 +42,7 @@ pub struct Version {
 
 pub struct Catalog {
     pub layout: Layout,
-    /// The versions of each are in order, with the current one last.
+    /// The versions of each are in order of age, with the current one last.
     pub files: BTreeMap<Name, Vec<Version>>,
     pub forgotten: Forgotten,
     /// Forgotten files that are still to be deleted.
@@ -62,7 +62,7 @@ impl Catalog {
         layout.has_marker()?;
         let manifest = files::read_sealed::<Manifest>(HEADER, &layout.manifest_path())?;
         let (manifest_fault, known) = (manifest.as_ref().err().copied(), manifest.unwrap_or_default());
-        let (paths, problems) = list(&layout.folder);
+        let (paths, problems) = list(&layout);
         let found = paths.par_iter().filter_map(|path| {
             let (name, earlier) = layout.name_of(path)?;
             let version = look_at(path, earlier, known.get(&name).map_or(&[], Vec::as_slice))?;
@@ -96,12 +96,20 @@ impl Catalog {
     }
 
     pub(super) fn set_forgotten_aside(&mut self) {
-        let names: Vec<Name> = self.files.keys().filter(|name| self.forgotten.has_file(name)).cloned().collect();
-        for (name, mut versions) in names.iter().filter_map(|name| self.files.remove_entry(name)) {
-            versions.retain(|version| version.health != Health::Missing);
-            self.remains.insert(name, versions);
-            self.has_changed = true;
+        if self.forgotten.is_empty() {
+            return;
         }
+        self.files.retain(|name, versions| {
+            let is_forgotten = |version: &mut Version| self.forgotten.has_file(name, version.record.xxh3);
+            for version in versions.extract_if(.., is_forgotten) {
+                self.remains
+                    .entry(name.clone())
+                    .or_default()
+                    .extend((version.health != Health::Missing).then_some(version));
+                self.has_changed = true;
+            }
+            !versions.is_empty()
+        });
     }
 
     pub fn path_of(&self, name: &Name, version: &Version) -> PathBuf {
@@ -143,18 +151,15 @@ pub(super) fn put_in_order(versions: &mut [Version]) {
     for version in versions.iter_mut().filter(|version| version.record.version == 0) {
         version.record.version = next;
     }
-    versions.sort_by_key(|version| (version.is_current, version.record.version));
+    versions.sort_by_key(|version| (version.is_current, version.record.modified_ns, version.record.version));
 }
 
-fn list(folder: &Path) -> (Vec<PathBuf>, Vec<Problem>) {
-    let is_ours = |entry: &walkdir::DirEntry| {
-        entry.depth() != 1 || entry.file_name().to_str().is_some_and(|name| name == EARLIER || layout::is_tree(name))
-    };
+fn list(layout: &Layout) -> (Vec<PathBuf>, Vec<Problem>) {
+    let is_ours = |entry: &walkdir::DirEntry| entry.depth() != 1 || layout.owns(entry.path());
     let (mut paths, mut problems) = (Vec::new(), Vec::new());
-    for entry in WalkDir::new(folder).into_iter().filter_entry(is_ours) {
+    for entry in WalkDir::new(&layout.folder).into_iter().filter_entry(is_ours) {
         match entry {
-            // macOS keeps a file's attributes beside it, under such a name, on disks that cannot hold them.
-            Ok(entry) if entry.file_type().is_dir() || entry.file_name().as_encoded_bytes().starts_with(b"._") => {}
+            Ok(entry) if entry.file_type().is_dir() || layout::is_attributes(entry.file_name()) => {}
             Ok(entry) => paths.push(entry.into_path()),
             Err(error) => problems.extend(Problem::of_walk(&error)),
         }

@@ -1,6 +1,6 @@
 //! Where each thing lies in an archive's folder.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
@@ -10,7 +10,7 @@ use super::FORMAT;
 use crate::files;
 
 pub const MARKER: &str = "turnlake-archive.json";
-pub(super) const EARLIER: &str = "_versions";
+pub const EARLIER: &str = "_versions";
 
 /// The tree of a root, and then a file's path below that root. Not a `Path`, which is slow to compare.
 pub type Name = OsString;
@@ -29,8 +29,13 @@ pub fn tree_of(root: &Path) -> String {
     format!("{slug}{:012x}", xxh3_64(root.as_os_str().as_encoded_bytes()) >> 16)
 }
 
-pub(super) fn is_tree(name: &str) -> bool {
+fn is_tree(name: &str) -> bool {
     name.as_bytes().last_chunk::<12>().is_some_and(|digest| digest.iter().all(u8::is_ascii_hexdigit))
+}
+
+/// macOS keeps a file's attributes beside it, under such a name, on disks that cannot hold them.
+pub fn is_attributes(name: &OsStr) -> bool {
+    name.as_encoded_bytes().starts_with(b"._")
 }
 
 /// The tree, and the path below its root.
@@ -42,7 +47,14 @@ pub fn split(name: &Name) -> (&Path, &Path) {
 impl Layout {
     /// The archive that a canonical `path` is or lies in.
     pub fn around(path: &Path) -> Option<Self> {
-        path.ancestors().find(|folder| folder.join(MARKER).is_file()).map(|folder| Self { folder: folder.to_owned() })
+        let mut layouts = path.ancestors().map(|folder| Self { folder: folder.to_owned() });
+        layouts.find(|layout| layout.is_an_archive() && layout.owns(path))
+    }
+
+    /// Other files may lie beside an archive's own.
+    pub(super) fn owns(&self, path: &Path) -> bool {
+        let first = path.strip_prefix(&self.folder).ok().and_then(|path| path.iter().next());
+        first.is_none_or(|name| name == EARLIER || name == MARKER || is_tree(&name.to_string_lossy()))
     }
 
     /// Even one that has lost its marker.

@@ -15,7 +15,7 @@ use anyhow::{Context, Result};
 use crate::files::{self, Problem};
 use crate::forgotten::{self, Forgotten};
 pub use catalog::{Catalog, Health, Version};
-pub use layout::{Layout, MARKER, Name, split, tree_of};
+pub use layout::{EARLIER, Layout, MARKER, Name, is_attributes, split, tree_of};
 pub use packed::{Packed, Packer, Record};
 pub use stage::{Change, Offer, Origin, Staged};
 

@@ -14,6 +14,7 @@ use crate::model::Label;
 const ATTEMPTS: usize = 3;
 
 /// A file that an archive is to hold.
+#[derive(Clone)]
 pub struct Offer {
     pub name: Name,
     pub root: Label,
@@ -22,10 +23,11 @@ pub struct Offer {
     pub origin: Origin,
 }
 
+#[derive(Clone)]
 pub enum Origin {
     Source(PathBuf),
     /// A version in another archive.
-    Archived(PathBuf, Record),
+    Archived(PathBuf, Box<Version>),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -53,7 +55,7 @@ pub struct Staged {
 type Content = Summed<Box<dyn Read>>;
 
 impl Offer {
-    fn open(&self) -> io::Result<(Content, Stamp)> {
+    pub fn open(&self) -> io::Result<(Content, Stamp)> {
         match &self.origin {
             Origin::Source(path) => {
                 files::open(path, Links::Refuse).map(|(file, stamp)| (Content::new(Box::new(file)), stamp))
@@ -70,11 +72,17 @@ impl Archive {
 
     /// Whether the archive is known to hold the offer already. Opens nothing.
     pub fn holds(&self, offer: &Offer) -> bool {
-        self.versions(&offer.name).iter().filter(|version| version.health == Health::Sound).any(|version| match &offer
-            .origin
-        {
+        let versions = self.versions(&offer.name);
+        versions.iter().filter(|version| version.health == Health::Sound).any(|version| match &offer.origin {
             Origin::Source(_) => version.is_current && version.source == Some(offer.stamp),
-            Origin::Archived(_, record) => (version.record.size, version.record.xxh3) == (record.size, record.xxh3),
+            Origin::Archived(_, theirs) => {
+                let Version { record, is_current, .. } = &**theirs;
+                // A file can go back to what it once was.
+                let is_news = *is_current
+                    && !version.is_current
+                    && versions.iter().all(|ours| ours.record.modified_ns < record.modified_ns);
+                (version.record.size, version.record.xxh3) == (record.size, record.xxh3) && !is_news
+            }
         })
     }
 
@@ -172,7 +180,8 @@ impl Archive {
 
     /// Whether a version here has all the bytes of one in another archive.
     fn starts_with(&self, version: &Version, offer: &Offer) -> bool {
-        let Origin::Archived(_, record) = &offer.origin else { return false };
+        let Origin::Archived(_, theirs) = &offer.origin else { return false };
+        let record = &theirs.record;
         let start = || {
             let mut content = Summed::new(Packed::open(&self.catalog.path_of(&offer.name, version))?.unpack()?);
             content.skip(record.size).map(|()| content.checksum())

@@ -65,7 +65,8 @@ pub fn note_wrong_usage(error: &clap::Error) {
 fn hand_over() -> Result<()> {
     // Only as far as the payload goes, in case standard input stays open.
     let payload = serde_json::Deserializer::from_reader(io::stdin().lock()).into_iter().next();
-    let payload = payload.context("there is no payload on standard input")?.context("the payload is not JSON")?;
+    let payload =
+        payload.context("there is no payload on standard input")?.context("the payload is not a JSON object")?;
     let mut command = Command::new(env::current_exe()?);
     command.args(env::args_os().skip(1)).arg("--event").arg(serde_json::to_string(&Event::new(&payload)?)?);
     // Claude Code waits for whatever holds the hook's pipes, and its end must not be that of the delivery.

@@ -39,8 +39,7 @@ pub fn run(args: &RestoreArgs, terminal: &mut Terminal) -> Result<Summary> {
         Restore { from: args.from.clone(), to: args.to.clone(), sessions: args.sessions.clone() }.run(terminal)?;
     let restored =
         format!("{}, {}, to {}", count(outcome.restored, "file"), DecimalBytes(outcome.bytes), outcome.to.display());
-    let roots =
-        (outcome.roots.len() > 1).then(|| format!("{}, each into a folder of its own", outcome.roots.join(", ")));
+    let roots = outcome.roots.join(", ") + if outcome.roots.len() > 1 { ", each into a folder of its own" } else { "" };
     let others = outcome.other_versions.iter().map(|other| {
         format!("version {} ({}, {:.0})", other.path.display(), DecimalBytes(other.bytes), other.modified)
     });
@@ -50,7 +49,7 @@ pub fn run(args: &RestoreArgs, terminal: &mut Terminal) -> Result<Summary> {
     let lines = [
         ("Restored", restored),
         ("Skipped", join([some(outcome.unchanged, "file", " that was there already")], "")),
-        ("Roots", roots.unwrap_or_default()),
+        ("From", roots),
     ];
     let others = listed(others, "other version").into_iter().map(|other| ("Other", other));
     let text = table(lines.into_iter().chain(others).chain(is_old.then(|| ("Note", note.to_owned()))));

@@ -1,22 +1,25 @@
 //! `turnlake archive`: all that belongs to the sessions into an archive.
 
-use std::io::ErrorKind;
+use std::io::{BufWriter, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{self, Receiver};
 use std::thread;
+use std::time::{Duration, UNIX_EPOCH};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use parking_lot::Mutex;
 use rayon::prelude::*;
 use serde::Serialize;
 
+use super::copies::leave_out;
 use crate::archive::{Archive, Change, Layout, Offer, Origin, Packer, Staged};
-use crate::files::{self, Links, Problem};
+use crate::checksum::Hex;
+use crate::files::{self, Problem};
 use crate::input::{Progress, ensure_some_root};
 use crate::model::digest;
-use crate::pipeline::session_at;
-use crate::scan::{self, session_in_path, transcript_of};
+use crate::pipeline::{session_at, session_in_file};
+use crate::scan::{self, is_transcript, session_in_path, transcript_of};
 
 /// From this size on, a file is worth every core.
 const LARGE_FILE_BYTES: u64 = 32 << 20;
@@ -68,7 +71,12 @@ pub struct Outcome {
 pub fn run(roots: &[PathBuf], out: &Path, progress: &dyn Progress) -> Result<Outcome> {
     let is_lake = crate::lake::Layout::new(out)?.is_a_lake();
     ensure!(!is_lake, "{} is a lake. An archive is not redacted; give it a folder of its own", out.display());
-    let found = scan::belongings(roots, &Layout { folder: out.canonicalize().unwrap_or(out.to_owned()) });
+    let layout = Layout { folder: out.canonicalize().unwrap_or(out.to_owned()) };
+    let is_within = |root: &&PathBuf| root.canonicalize().is_ok_and(|root| root.starts_with(&layout.folder));
+    if let Some(root) = roots.iter().find(is_within) {
+        bail!("{} holds the ROOT {}; give the archive a folder of its own", out.display(), root.display());
+    }
+    let found = scan::belongings(roots, &layout);
     ensure_some_root(found.roots_found, &found.problems)?;
     let mut archive = Archive::open(out)?;
     if !found.forgotten.is_empty() {
@@ -127,15 +135,39 @@ impl Outcome {
 
 fn is_forgotten(archive: &Archive, offer: &Offer) -> bool {
     let forgotten = &archive.catalog.forgotten;
-    let session = || match &offer.origin {
-        Origin::Source(path) => session_in_path(path).or_else(|| {
-            let path = transcript_of(path);
-            session_at(&path, || Ok(files::open(&path, Links::Refuse)?.0))
-        }),
-        Origin::Archived(..) => session_in_path(offer.name.as_ref()),
+    let (path, checksum) = match &offer.origin {
+        Origin::Source(path) => (&**path, Hex::default()),
+        Origin::Archived(_, version) => (offer.name.as_ref(), version.record.xxh3),
     };
+    let by_content = || {
+        if transcript_of(path) == path {
+            session_at(path, || Ok(offer.open()?.0))
+        } else {
+            session_in_file(&transcript_of(path))
+        }
+    };
+    let session = || session_in_path(path).or_else(by_content);
     !forgotten.is_empty()
-        && (forgotten.has_file(&offer.name) || session().is_some_and(|id| forgotten.has_session(digest(&id))))
+        && (forgotten.has_file(&offer.name, checksum) || session().is_some_and(|id| forgotten.has_session(digest(&id))))
+}
+
+/// What to archive in place of a fork's transcript, if that holds lines of a forgotten session.
+fn without_copies(archive: &Archive, offer: &Offer, number: usize) -> Result<Option<Offer>> {
+    let forgotten = &archive.catalog.forgotten;
+    let name = Path::new(&offer.name).file_name().unwrap_or_default().to_string_lossy();
+    if forgotten.is_empty() || !offer.is_named && !is_transcript(&name) {
+        return Ok(None);
+    }
+    // Staging meets the same error, and knows what to make of it.
+    let Ok((content, stamp)) = offer.open() else { return Ok(None) };
+    let path = archive.staging().join(format!("{number}.jsonl"));
+    let mut file = BufWriter::new(files::create_file(&path)?);
+    let has_copies = leave_out(forgotten, content, &mut file).with_context(|| files::cannot_write(&path))?;
+    file.get_ref().set_modified(UNIX_EPOCH + Duration::from_nanos(stamp.modified_ns))?;
+    if !has_copies {
+        std::fs::remove_file(&path)?;
+    }
+    Ok(has_copies.then(|| Offer { origin: Origin::Source(path), ..offer.clone() }))
 }
 
 /// Compresses on every core, while one more thread syncs and publishes. Returns what was published.
@@ -150,10 +182,20 @@ fn copy(
     thread::scope(|scope| {
         let publisher = scope.spawn(|| publish(archive, staged, &problems));
         let stage = |offer: &Offer, packer: &mut Packer| {
-            match archive.stage(offer, numbers.fetch_add(1, Ordering::Relaxed), packer)? {
-                Ok(staged) => staged
-                    .into_iter()
-                    .try_for_each(|staged| queue.send(staged).ok().context("publishing has failed"))?,
+            let number = numbers.fetch_add(1, Ordering::Relaxed);
+            let stand_in = without_copies(archive, offer, number)?;
+            match archive.stage(stand_in.as_ref().unwrap_or(offer), number, packer)? {
+                Ok(None) => {}
+                Ok(Some(mut staged)) => {
+                    if stand_in.is_some() {
+                        staged.version.source = Some(offer.stamp);
+                        progress.warn(&format!(
+                            "{} holds lines of a forgotten session, and is archived without them",
+                            staged.version.original_path(&offer.name).display()
+                        ));
+                    }
+                    queue.send(staged).ok().context("publishing has failed")?;
+                }
                 // Deleted or moved since the scan; the next run will see where it went.
                 Err(error) if error.kind() == ErrorKind::NotFound => {}
                 Err(error) => {

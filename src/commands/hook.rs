@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::value::RawValue;
 
 use crate::files;
 use crate::input::Progress;
@@ -36,24 +36,26 @@ pub struct Event {
 
 impl Event {
     /// Claude Code waits for this, so it opens no file.
-    pub fn new(payload: &Value) -> Result<Self> {
-        let text =
-            |names: [&str; 2]| names.iter().find_map(|name| payload[name].as_str().filter(|text| !text.is_empty()));
+    pub fn new(payload: &BTreeMap<String, Box<RawValue>>) -> Result<Self> {
+        // Other fields may hold half an emoji, which no JSON string can.
+        let field =
+            |name: &str| serde_json::from_str::<String>(payload.get(name)?.get()).ok().filter(|text| !text.is_empty());
+        let text = |names: [&str; 2]| names.into_iter().find_map(field);
         let path = |names| {
-            let path = Path::new(text(names)?);
+            let path = PathBuf::from(text(names)?);
             let in_home = path.strip_prefix("~").ok().and_then(|rest| Some(std::env::home_dir()?.join(rest)));
             in_home.or_else(|| std::path::absolute(path).ok())
         };
         let given = path(["transcript_path", "transcriptPath"]).context("the payload has no transcript_path")?;
         let session_id = text(["session_id", "sessionId"]);
-        let transcript = main_transcript(&given, session_id);
+        let transcript = main_transcript(&given, session_id.as_deref());
         let by_id = text(["agent_id", "agentId"])
             .map(|id| transcript.with_extension("").join(format!("subagents/agent-{id}.jsonl")));
-        let event = text(["hook_event_name", "hookEventName"]).unwrap_or("Stop");
+        let event = text(["hook_event_name", "hookEventName"]).unwrap_or("Stop".to_owned());
         let agents_file =
             path(["agent_transcript_path", "agentTranscriptPath"]).or(by_id).filter(|_| event == "SubagentStop");
         let file = agents_file.unwrap_or(given);
-        let stopped = match (event, identify(&file).role) {
+        let stopped = match (&*event, identify(&file).role) {
             ("Stop" | "SubagentStop", Role::Agent(id)) => Stopped::Agent(id),
             ("Stop", _) => Stopped::Turn,
             ("SessionEnd", Role::Main) => Stopped::Session,
@@ -114,9 +116,13 @@ pub fn run(
         if !roots.is_empty() {
             let outcome = Courier::connect(&delivery, progress)?.run(&roots)?;
             report(&delivery, &outcome);
-            stops.retain(|(_, stop)| {
-                outcome.problems.is_empty() && !outcome.pending.contains(&digest(&stop.session_id))
-            });
+            let is_unread = |stop: &Stop| {
+                outcome
+                    .problems
+                    .iter()
+                    .any(|problem| problem.path.starts_with(&*stop.transcript.with_extension("").to_string_lossy()))
+            };
+            stops.retain(|(_, stop)| !is_unread(stop) && !outcome.pending.contains(&digest(&stop.session_id)));
         }
         stops.iter().try_for_each(|(path, _)| fs::remove_file(path))?;
     }

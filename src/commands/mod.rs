@@ -2,6 +2,7 @@
 
 pub mod archive;
 pub mod check;
+mod copies;
 pub mod export;
 pub mod forget;
 pub mod hook;
@@ -35,20 +36,25 @@ impl Store {
     }
 }
 
-/// The session that an archived file belongs to. A `.meta.json` goes with its transcript.
-fn session_of(catalog: &Catalog, name: &Name) -> Option<Label> {
+/// The session that a version in an archive belongs to. A `.meta.json` goes with its transcript.
+fn session_of(catalog: &Catalog, name: &Name, version: &Version) -> Option<Label> {
     let by_content = || {
-        let name = Name::from(transcript_of(name.as_ref()));
-        let session =
-            |version: &Version| session_at(name.as_ref(), || Packed::open(&catalog.path_of(&name, version))?.unpack());
-        catalog.files.get(&name)?.iter().filter(|version| version.health == Health::Sound).find_map(session)
+        let transcript = Name::from(transcript_of(name.as_ref()));
+        let session = |version: &Version| {
+            session_at(transcript.as_ref(), || Packed::open(&catalog.path_of(&transcript, version))?.unpack())
+        };
+        // A file with any name may hold one session after another.
+        let versions =
+            if version.record.is_named { std::slice::from_ref(version) } else { catalog.files.get(&transcript)? };
+        versions.iter().filter(|version| version.health == Health::Sound).find_map(session)
     };
-    let original = catalog.files.get(name).and_then(|versions| versions.last()).map(|last| last.original_path(name));
-    session_in_path(&original?).or_else(by_content)
+    session_in_path(&version.original_path(name)).or_else(by_content)
 }
 
-/// The archived files of one session.
-fn files_of(catalog: &Catalog, session_id: &str) -> Vec<Name> {
-    let is_own = |name: &&Name| session_of(catalog, name).as_deref() == Some(session_id);
-    catalog.files.par_iter().map(|(name, _)| name).filter(is_own).cloned().collect()
+/// The archived versions of one session's files.
+fn versions_of(catalog: &Catalog, session_id: &str) -> Vec<(Name, Version)> {
+    let all =
+        catalog.files.par_iter().flat_map_iter(|(name, versions)| versions.iter().map(move |version| (name, version)));
+    let own = all.filter(|(name, version)| session_of(catalog, name, version).as_deref() == Some(session_id));
+    own.map(|(name, version)| (name.clone(), version.clone())).collect()
 }

@@ -10,8 +10,8 @@ use rayon::prelude::*;
 use serde::Serialize;
 use tempfile::TempPath;
 
-use super::files_of;
-use crate::archive::{Catalog, Layout, Name, Packed, Version, split};
+use super::versions_of;
+use crate::archive::{Catalog, EARLIER, Layout, Name, Packed, Version, split};
 use crate::checksum::Summed;
 use crate::files::{self, Links, Problem};
 use crate::input::Progress;
@@ -93,16 +93,23 @@ impl Restore {
     ) -> Result<Vec<(&'a Name, &'a Version)>> {
         let mut wanted = foldhash::HashSet::default();
         for session_id in &self.sessions {
-            let names = files_of(catalog, session_id);
-            ensure!(!names.is_empty(), "{} holds no session {session_id}", from.display());
-            wanted.extend(names);
+            let versions = versions_of(catalog, session_id);
+            ensure!(!versions.is_empty(), "{} holds no session {session_id}", from.display());
+            wanted.extend(versions.iter().map(|(name, version)| catalog.path_of(name, version)));
         }
         let mut chosen = Vec::new();
-        for (name, versions) in catalog.files_at(from).filter(|(name, _)| wanted.is_empty() || wanted.contains(*name)) {
+        let names_a_version = from.starts_with(catalog.layout.folder.join(EARLIER));
+        for (name, versions) in catalog.files_at(from) {
+            let is_wanted = |path: PathBuf| {
+                (wanted.is_empty() || wanted.contains(&path)) && (!names_a_version || path.starts_with(from))
+            };
+            let versions: Vec<&Version> =
+                versions.iter().filter(|version| is_wanted(catalog.path_of(name, version))).collect();
+            let Some(last) = versions.len().checked_sub(1) else { continue };
             // The size of a version whose record is lost is not known.
-            let is_filled = |version: &Version| version.record.size > 0 || version.record.format == 0;
-            let newest = versions.iter().rposition(is_filled).unwrap_or(versions.len() - 1);
-            chosen.push((name, &versions[newest]));
+            let is_filled = |version: &&Version| version.record.size > 0 || version.record.format == 0;
+            let newest = versions.iter().rposition(is_filled).unwrap_or(last);
+            chosen.push((name, versions[newest]));
             for (_, other) in versions.iter().enumerate().filter(|(place, _)| *place != newest) {
                 match catalog.fault_of(name, other) {
                     Some(fault) => outcome.problems.push(fault),

@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 
 use crate::columnar::record;
 use crate::forgotten::Forgotten;
-use crate::model::{Label, Sessions, TurnId, digest};
+use crate::model::{Label, SessionClues, Sessions, TurnId, digest};
 use crate::reconcile::Recuts;
 use crate::redact::MARK;
 
@@ -15,6 +15,7 @@ record! {
     pub struct SessionSource {
         session_id: Label,
         source_path: Label,
+        _source_kind: i64,
     }
 }
 
@@ -23,6 +24,8 @@ record! {
 pub struct KnownSessions {
     /// Each stored path, and whether it is missing. The disk is asked only when that matters.
     paths: HashMap<u64, (Label, OnceLock<bool>)>,
+    /// Those that were stored from their own transcript.
+    with_own_file: HashSet<u64>,
     /// Those of which this run has read a main transcript.
     pub sighted: HashSet<u64>,
     pub lookalike_order: HashMap<u64, [i64; 2]>,
@@ -33,7 +36,13 @@ pub struct KnownSessions {
 
 impl KnownSessions {
     pub fn add_stored(&mut self, rows: Vec<SessionSource>) {
+        let own = rows.iter().filter(|row| row._source_kind == SessionClues::OWN_FILE);
+        self.with_own_file.extend(own.map(|row| digest(&row.session_id)));
         self.paths.extend(rows.into_iter().map(|row| (digest(&row.session_id), (row.source_path, OnceLock::new()))));
+    }
+
+    pub fn has_own_file(&self, session_id: &str) -> bool {
+        self.with_own_file.contains(&digest(session_id))
     }
 
     pub fn stored_path(&self, session_id: &str) -> Option<Label> {

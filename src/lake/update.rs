@@ -46,8 +46,8 @@ pub enum Scope<'a> {
     Sighted,
     /// Replaces those whose lines are all seen again, and has every one redacted again.
     Renewal(&'a Finisher<'a>),
-    /// Removes those of this session.
-    Forgetting(&'a str),
+    /// Removes those of this session. Another store may know more of its ids.
+    Forgetting(&'a str, &'a Forgotten),
 }
 
 pub struct Finished {
@@ -106,6 +106,15 @@ record! {
     }
 }
 
+record! {
+    struct Start {
+        session_id: Label,
+        started_at: Option<Time>,
+        forked_from: Option<Label>,
+        _first_line_at: Option<Time>,
+    }
+}
+
 fn both<A: Send, B: Send>(
     a: impl FnOnce() -> Result<A> + Send,
     b: impl FnOnce() -> Result<B> + Send,
@@ -139,11 +148,11 @@ impl<'a> Update<'a> {
         loose_calls.retain(|call| call.generation_id.is_none());
         let forgotten = RwLock::new(lake.forgotten.clone());
         let update = Self { sessions, turns, generations, tools, usage, roster, known, loose_calls, survey, forgotten };
-        update.widen(scope);
+        update.widen(scope)?;
         Ok(update)
     }
 
-    fn widen(&self, scope: Scope<'a>) {
+    fn widen(&self, scope: Scope<'a>) -> Result<()> {
         match scope {
             Scope::Sighted => {}
             Scope::Renewal(finisher) => {
@@ -153,14 +162,32 @@ impl<'a> Update<'a> {
                 self.tools.widen(Reach::Renewal(Box::new(|row| finisher.tool(row))));
                 self.usage.widen(Reach::Renewal(Box::new(|row| finisher.usage(row))));
             }
-            Scope::Forgetting(session_id) => {
+            Scope::Forgetting(session_id, more) => {
+                // With its own transcript in hand, this lake can tell for itself what is the session's and what it copied.
+                if !self.known.lock().has_own_file(session_id) {
+                    self.forgotten.write().join(more);
+                }
                 self.forgotten.write().add_session(session_id);
                 self.sessions.touch(session_id);
                 self.generations.widen(Reach::All);
                 self.tools.widen(Reach::All);
                 self.usage.widen(Reach::All);
+                self.forget_titles_of_forks(session_id)?;
             }
         }
+        Ok(())
+    }
+
+    /// A fork's copies have no rows. It names its original, or starts with the same line and does not own it.
+    fn forget_titles_of_forks(&self, original: &str) -> Result<()> {
+        let all = self.sessions.select::<Span, Start>(|_| true)?;
+        let first_line_at = all.iter().find(|row| *row.session_id == *original).and_then(|row| row._first_line_at);
+        let is_fork = |row: &&Start| {
+            row.forked_from.as_deref() == Some(original)
+                || first_line_at.is_some() && row._first_line_at == first_line_at && row.started_at > first_line_at
+        };
+        all.iter().filter(is_fork).for_each(|row| self.forgotten.write().add_title(digest(&row.session_id)));
+        Ok(())
     }
 
     /// Holds every stored usage row against the prices.
@@ -174,9 +201,10 @@ impl<'a> Update<'a> {
     }
 
     pub fn add(&self, mut rows: Rows) -> Result<()> {
+        self.forgotten.read().drop_copies(&mut rows);
+        let Rows { sessions, turns, generations, tools, usage, not_opened, with_forgotten_turns } = rows;
+        with_forgotten_turns.into_iter().for_each(|session| self.forgotten.write().add_title(session));
         let forgotten = self.forgotten.read();
-        forgotten.drop_copies(&mut rows);
-        let Rows { sessions, turns, generations, tools, usage, not_opened } = rows;
         for head in turns.iter().map(TurnHead::from) {
             self.survey.iter().for_each(|survey| survey.lock().add_sighted(&head));
             self.roster.lock().add(head);
@@ -236,7 +264,7 @@ impl<'a> Update<'a> {
         };
         self.turns.settle(&known, &complete)?;
         drop(roster);
-        self.settle_sessions(&known)?;
+        self.settle_sessions(&known, &forgotten)?;
 
         let outcomes = [
             self.sessions.outcome(),
@@ -329,7 +357,7 @@ impl<'a> Update<'a> {
     }
 
     /// A session lasts as long as its own turns: the lines that a fork copied are older than it is.
-    fn settle_sessions(&self, known: &KnownSessions) -> Result<()> {
+    fn settle_sessions(&self, known: &KnownSessions, forgotten: &Forgotten) -> Result<()> {
         let spans = Mutex::new(HashMap::<u64, (Option<Time>, Option<Time>)>::default());
         self.turns.scan(|rows: Vec<Span>| {
             let mut spans = spans.lock();
@@ -341,14 +369,19 @@ impl<'a> Update<'a> {
         let spans = spans.into_inner();
         let span_of = |session_id: &str| spans.get(&digest(session_id)).copied().unwrap_or_default();
         self.sessions.scan(|rows: Vec<Span>| {
-            let stale = rows.iter().filter(|row| span_of(&row.session_id) != (row.started_at, row.ended_at));
+            let stale = rows.iter().filter(|row| {
+                span_of(&row.session_id) != (row.started_at, row.ended_at) || forgotten.has_title(&row.session_id)
+            });
             stale.for_each(|row| self.sessions.touch(&row.session_id));
         })?;
         let revise = |session: &mut Session| {
             let lines = (session.clues.first_line_at, session.clues.last_line_at.max(session.clues.first_line_at));
             (session.started_at, session.ended_at) =
                 Some(span_of(&session.session_id)).filter(|(start, _)| start.is_some()).unwrap_or(lines);
-            !known.forgotten.owns(session)
+            if forgotten.has_title(&session.session_id) {
+                session.forget_title();
+            }
+            !forgotten.owns(session)
         };
         self.sessions.settle(known, &revise)
     }

@@ -38,6 +38,12 @@ record! {
     }
 }
 
+impl Session {
+    pub fn forget_title(&mut self) {
+        (self.title, self.clues.title_kind, self.clues.title_at, self.clues.title_offset) = Default::default();
+    }
+}
+
 impl SessionClues {
     pub const OWN_FILE: i64 = 0;
     pub const OTHER_FILE: i64 = 1;
@@ -240,4 +246,6 @@ pub struct Rows {
     pub usage: Vec<Usage>,
     /// The ids that lines in the user's role would have given their turns, had they opened any.
     pub not_opened: Vec<TurnId>,
+    /// The digests of the sessions in which copies of forgotten turns were blanked.
+    pub with_forgotten_turns: Vec<u64>,
 }

@@ -161,7 +161,7 @@ impl<'a> Job<'a> {
             }
         }
         let identity = self.plan.source.identity();
-        let revision = self.plan.source.revision().max(self.plan.was_rewritten.into());
+        let revision = self.plan.source.revision.max(self.plan.was_rewritten.into());
         let preamble = Preamble { identity, sidecar, selection: self.selection, revision };
         Assembler::new(preamble, self.plan.checkpoint)
     }

@@ -20,7 +20,7 @@ use crate::transcript::Parser;
 pub use cursor::{Cursor, Cursors, Plan};
 pub use finish::Finisher;
 use job::{Job, Tally};
-pub use peek::{Ending, ending_of, find_in, roots_of_session, session_at, session_in_file, session_of};
+pub use peek::{Ending, ending_of, roots_of_session, session_at, session_in_file, session_of};
 pub use report::{DamagedLine, Reading, Report, SourceRead};
 
 pub struct Pipeline<'a> {

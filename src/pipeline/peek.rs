@@ -10,7 +10,7 @@ use crate::scan::{Source, is_transcript, main_transcript, session_in_path};
 use crate::transcript::{Block, Body, Chunks, Line, Parser, Speech};
 
 /// The first answer that `look` gives for any line.
-pub fn find_in<T>(content: impl Read, mut look: impl FnMut(&Line) -> ControlFlow<T>) -> io::Result<Option<T>> {
+fn find_in<T>(content: impl Read, mut look: impl FnMut(&Line) -> ControlFlow<T>) -> io::Result<Option<T>> {
     let (mut chunks, mut parser, mut buffer) = (Chunks::new(content, 0), Parser::new(false), Vec::new());
     loop {
         let chunk = chunks.next(&mut buffer)?;
@@ -60,6 +60,7 @@ pub fn ending_of(path: &Path, reported_at: Time, len: u64) -> io::Result<Ending>
     let unwritten = Some(reported_at.plus(-2 * Time::SECOND))..=Some(reported_at);
     let (mut file, mut ending) = (files::open(path, Links::Follow)?.0, Ending::default());
     let start = file.seek(SeekFrom::Start(len.saturating_sub(TAIL_BYTES)))?;
+    let mut before_late_prompt = None;
     let next_words = find_in(file, |line| {
         match &line.body {
             Body::Speech(_) if start + line.offset >= len && !unwritten.contains(&line.at) => {
@@ -70,11 +71,16 @@ pub fn ending_of(path: &Path, reported_at: Time, len: u64) -> io::Result<Ending>
                     && reply.stop_reason.as_deref().is_some_and(|reason| reason != "tool_use");
             }
             Body::Notice(_) | Body::Speech(Speech::Interrupt) => ending.is_answered = true,
+            Body::Speech(Speech::Prompt(..)) if start + line.offset >= len && ending.is_answered => {
+                (before_late_prompt, ending.is_answered) = (ending.at, false)
+            }
             Body::Speech(Speech::Prompt(..)) | Body::Results(..) => ending.is_answered = false,
             _ => {}
         }
         ending.at = ending.at.max(line.at);
         ControlFlow::Continue(())
     })?;
-    Ok(Ending { has_gone_on: next_words.is_some(), ..ending })
+    // With no answer, that was the start of the next turn and not all of the stopped one.
+    let at = before_late_prompt.filter(|_| !ending.is_answered).or(ending.at);
+    Ok(Ending { at, has_gone_on: next_words.is_some(), ..ending })
 }

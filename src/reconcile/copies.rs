@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use super::{Entry, Index, Roster};
 use crate::forgotten::Forgotten;
-use crate::model::{Sessions, TurnId};
+use crate::model::{Sessions, Standing, TurnId};
 
 impl Roster {
     /// A turn is a copy if a stronger one has the same opening line or, since some copies get new
@@ -51,11 +51,12 @@ impl Roster {
         };
         let gone = self.turns.iter_mut().filter(is_forgotten).map(|entry| {
             (entry.opener, entry.copy_of) = (0, None);
-            entry.standing.turn_id
+            entry.standing
         });
-        let gone = gone.collect();
+        let gone: Vec<Standing> = gone.collect();
+        gone.iter().for_each(|turn| forgotten.add_title(turn.session));
         self.timeline = self.in_time_order(Entry::is_original);
-        gone
+        gone.iter().map(|turn| turn.turn_id).collect()
     }
 
     /// A file that was shortened or replaced counts from 1 again. Where a thread then has a number

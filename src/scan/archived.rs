@@ -42,10 +42,10 @@ impl Scan {
                     root,
                     stamp: stamp_of(version),
                     sidecar: sidecar.map(|(_, version)| stamp_of(version)),
+                    revision,
                     archived: Some(Box::new(Archived {
                         transcript: file(name, version),
                         sidecar: sidecar.map(|(name, version)| file(name, version)),
-                        revision,
                     })),
                 });
             }

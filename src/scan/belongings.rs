@@ -10,7 +10,7 @@ use walkdir::WalkDir;
 
 use super::archived::stamp_of;
 use super::{catalog_of, names, resolve};
-use crate::archive::{Health, Layout, MARKER, Offer, Origin, tree_of};
+use crate::archive::{Health, Layout, MARKER, Offer, Origin, is_attributes, tree_of};
 use crate::files::{self, Problem};
 use crate::forgotten::Forgotten;
 use crate::model::{Label, is_uuid};
@@ -113,7 +113,7 @@ impl Belongings {
                 let leads_out = path.canonicalize().is_ok_and(|target| !target.starts_with(root));
                 let may_hold_sessions = || name.starts_with('-') || name == "projects" || is_uuid(&name);
                 self.links.extend((leads_out && (belongs || may_hold_sessions())).then(|| path.to_owned()));
-            } else if belongs {
+            } else if belongs && !is_attributes(entry.file_name()) {
                 paths.push(entry.into_path());
             } else {
                 self.skipped_files += 1;
@@ -131,7 +131,7 @@ impl Belongings {
                     root: version.record.root.clone(),
                     is_named: version.record.is_named,
                     stamp: stamp_of(version),
-                    origin: Origin::Archived(catalog.path_of(name, version), version.record.clone()),
+                    origin: Origin::Archived(catalog.path_of(name, version), Box::new(version.clone())),
                 }
             }));
         }

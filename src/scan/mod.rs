@@ -10,7 +10,7 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 use walkdir::{DirEntry, WalkDir};
 
@@ -58,6 +58,12 @@ pub fn scan(roots: &[PathBuf]) -> Scan {
             Err(problem) => scan.problems.push(problem),
         }
     }
+    // What is on disk is later than any version of it in an archive.
+    let archived = scan.sources.iter().filter(|source| source.archived.is_some());
+    let latest: HashMap<PathBuf, u32> = archived.map(|source| (source.path.clone(), source.revision)).collect();
+    for source in scan.sources.iter_mut().filter(|source| !latest.is_empty() && source.archived.is_none()) {
+        source.revision = latest.get(&source.path).map_or(0, |revision| revision + 1);
+    }
     scan.sources.par_sort_unstable_by(|a, b| {
         (a.stamp.modified_ns, a.path.as_os_str(), a.key).cmp(&(b.stamp.modified_ns, b.path.as_os_str(), b.key))
     });
@@ -84,7 +90,9 @@ impl Scan {
         }
         for layout in found.archives {
             // An earlier copy of a transcript has `.jsonl` in the middle of its name, and still has when packed.
-            found.transcripts.retain(|path| !path.starts_with(&layout.folder));
+            found
+                .transcripts
+                .retain(|path| path.extension() != Some("zst".as_ref()) || !path.starts_with(&layout.folder));
             let part = if root.starts_with(&layout.folder) { root.clone() } else { layout.folder.clone() };
             catalog_of(layout, &mut self.problems)
                 .into_iter()
@@ -138,6 +146,7 @@ fn source(path: PathBuf, root: SourceKey) -> Result<Option<Source>, Problem> {
             key: SourceKey::of(&path),
             root,
             path,
+            revision: 0,
             archived: None,
         })),
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),

@@ -31,6 +31,8 @@ pub struct Source {
     pub stamp: Stamp,
     /// Of the `.meta.json` beside a subagent's transcript, if there is one.
     pub sidecar: Option<Stamp>,
+    /// How many versions of it in archives precede it.
+    pub revision: u32,
     pub(super) archived: Option<Box<Archived>>,
 }
 
@@ -38,8 +40,6 @@ pub struct Source {
 pub(super) struct Archived {
     pub transcript: ArchivedFile,
     pub sidecar: Option<ArchivedFile>,
-    /// How many versions precede it.
-    pub revision: u32,
 }
 
 #[derive(Clone)]
@@ -87,10 +87,6 @@ fn open(path: &Path, archived: Option<&ArchivedFile>) -> io::Result<Content> {
 impl Source {
     pub fn identity(&self) -> Identity {
         names::identify(&self.path)
-    }
-
-    pub fn revision(&self) -> u32 {
-        self.archived.as_ref().map_or(0, |archived| archived.revision)
     }
 
     pub fn open(&self) -> io::Result<Content> {

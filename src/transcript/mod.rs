@@ -7,6 +7,7 @@ mod content;
 mod decode;
 mod known;
 mod line;
+mod marks;
 mod notes;
 mod parser;
 mod reply;
@@ -17,6 +18,7 @@ mod speech;
 
 pub use chunks::{CHUNK_BYTES, Chunk, Chunks};
 pub use line::{Block, Body, Call, Context, Line, ModelCall, Notice, QueueChange, Reply, SideCall, Speech, ToolResult};
+pub use marks::Marks;
 pub use notes::{Damage, Notes};
 pub use parser::{Parsed, Parser};
 pub use reply::agent_prompt;

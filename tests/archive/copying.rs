@@ -26,7 +26,7 @@ fn all_of_a_session_goes_in_and_nothing_else() {
     let expected: Vec<_> = files_below(&case.root).into_iter().map(|(path, bytes)| (path, vec![bytes])).collect();
 
     fs::write(case.path(".credentials.json"), "login").unwrap();
-    case.put(format!("{PROJECT}/memory/notes.md"), "notes");
+    case.put(format!("{PROJECT}/memory/notes.md"), "notes").put(format!("{folder}/._attributes"), "");
     symlink(case.path(".credentials.json"), case.root.join(&folder).join("tool-results/link")).unwrap();
     symlink(&case.root, case.root.join(&folder).join("loop")).unwrap();
     assert!(case.run(&ARCHIVE, 0).1.contains("tool-results/link is a link"));
@@ -35,6 +35,7 @@ fn all_of_a_session_goes_in_and_nothing_else() {
         assert_eq!(fs::metadata(entry.unwrap().path()).unwrap().permissions().mode() & 0o077, 0);
     }
 
+    assert!(case.run(&["archive", "projects", "--out", "."], 1).1.contains("holds the ROOT"));
     fs::remove_dir_all(case.path("archive")).unwrap();
     case.run(&["archive", ".", "--out", "archive"], 0);
     assert_eq!(case.versions().len(), expected.len());
@@ -85,12 +86,27 @@ fn an_archive_is_a_root_for_every_command() {
     let expected = to_send("projects");
     fs::remove_dir_all(&case.root).unwrap();
 
+    fs::remove_file(case.path("archive/turnlake-archive.json")).unwrap();
     case.run(&["archive", "archive", "--out", "second"], 0);
     for root in ["archive", "second"] {
         case.run(&["export", root, "--out", &format!("lake of {root}")], 0);
         case.assert_has_the_rows_of(&case.path(format!("lake of {root}")));
         assert_eq!(to_send(root), expected);
     }
+}
+
+#[test]
+fn the_latest_content_wins_in_a_second_archive_and_in_a_lake() {
+    let (case, thread) = (Case::new(), Thread::new("s").chat("a").clone());
+    let saying = |words| String::from_utf8(thread.bytes()).unwrap().replace("answer a", words);
+    for words in ["b", "c", "b"] {
+        case.put(thread.path(), saying(words)).archive();
+        case.run(&["archive", "archive", "--out", "second"], 0);
+    }
+    case.run(&["restore", "second", "--to", "back"], 0);
+    assert_eq!(fs::read_to_string(case.path("back").join(thread.path())).unwrap(), saying("b"));
+    case.put(thread.path(), saying("a")).run(&["export", "archive", "projects", "--out", "lake"], 0);
+    assert_eq!(case.select("generations", "text"), json!(["a"]));
 }
 
 #[test]

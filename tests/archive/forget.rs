@@ -7,6 +7,7 @@ use serde_json::json;
 
 use crate::case::{Case, TABLES, files_below, rows_of};
 use crate::generate::thread::{Thread, api_id, call, patch, text};
+use crate::stored::ARCHIVE;
 
 const SECRET: &str = "marzipan";
 
@@ -19,7 +20,10 @@ fn family() -> [Thread; 3] {
     let mut fork = main.fork("fork", |line, fork| {
         patch(line, &json!({ "sessionId": fork, "forkedFrom": { "sessionId": main.session } }));
     });
-    fork.chat("own");
+    fork.bare(
+        json!({ "type": "custom-title", "customTitle": format!("{SECRET} (Branch)"), "sessionId": fork.session }),
+    )
+    .chat("own");
     [main, agent, fork]
 }
 
@@ -81,6 +85,48 @@ fn an_archive_drops_every_version_and_names_the_copies() {
     case.run(&["export", "archive", "--out", "lake"], 0);
     assert_no_secret(&case, "lake");
     assert_eq!(case.select("turns", "prompt"), json!(["ask own"]));
+}
+
+#[test]
+fn a_later_fork_is_archived_without_its_copies() {
+    let ([main, agent, mut fork], case) = (family(), Case::new());
+    case.write(&[&main, &agent]).archive();
+    case.run(&["forget", "archive", "--session", &main.session], 0);
+    for name in ["first", "second"] {
+        assert!(case.write(&[fork.chat(name)]).run(&ARCHIVE, 0).1.contains("is archived without them"));
+    }
+    fork.lines.drain(..=main.lines.len());
+    assert_eq!(case.versions(), [(fork.path().into(), vec![fork.bytes()])].into());
+    assert_eq!(case.run(&ARCHIVE, 0).1, "");
+}
+
+#[test]
+fn an_original_is_still_archived_whole_after_its_fork_is_forgotten() {
+    let ([mut main, _, fork], case) = (family(), Case::new());
+    case.write(&[&main, &fork]).archive();
+    case.run(&["forget", "archive", "--session", &fork.session], 0);
+    case.write(&[main.chat("more")]).archive();
+    assert_eq!(case.versions(), [(main.path().into(), vec![main.bytes()])].into());
+}
+
+#[test]
+fn what_the_archive_knows_of_a_session_goes_from_the_lake_too() {
+    let ([main, _, fork], case) = (family(), Case::new());
+    case.write(&[&main, &fork]).archive();
+    case.remove(&main).export();
+    case.run(&["forget", "lake", "archive", "--session", &main.session], 0);
+    assert_no_secret(&case, "lake");
+}
+
+#[test]
+fn of_a_file_that_held_two_sessions_only_one_goes() {
+    let (case, threads) = (Case::new(), ["a", "b"].map(|name| Thread::new(name).chat(name).clone()));
+    for thread in &threads {
+        case.put("any.jsonl", thread.bytes()).run(&["archive", "projects/any.jsonl", "--out", "archive"], 0);
+    }
+    case.run(&["forget", "archive", "--session", &threads[1].session], 0);
+    case.run(&["archive", "projects/any.jsonl", "--out", "archive"], 0);
+    assert_eq!(case.versions(), [("any.jsonl".into(), vec![threads[0].bytes()])].into());
 }
 
 #[test]

@@ -20,7 +20,7 @@ fn a_new_pattern_reaches_rows_whose_source_is_gone() {
     let (kept, gone) = (with_code("kept"), with_code("gone"));
     let case = Case::of(&[&kept, &gone]);
     assert!(case.remove(&gone).refusal(&PATTERN, 1).contains("add --full"));
-    case.export_with(&[PATTERN[0], PATTERN[1], "--full"]);
+    assert_eq!(case.export_with(&[PATTERN[0], PATTERN[1], "--full"])["tables"]["turns"]["updated"], 2);
     let twice = |row| json!([row, row]);
     assert_eq!(case.select("turns", "prompt response"), twice(json!(["use [REDACTED]", "[REDACTED]"])));
     assert_eq!(case.select("tools", "input output"), twice(json!([r#"{"command":"[REDACTED]"}"#, "[REDACTED]"])));

@@ -23,7 +23,8 @@ fn the_turn_goes_out_at_once_with_a_last_line_that_comes_late() {
     thread.user("go").reply("a", json!({ "type": "thinking" })).usage(json!({ "output_tokens": 1 }));
     let backfill = Backfill::v4(&[&thread]);
     let path = backfill.case.root.join(thread.path());
-    fire(&mut backfill.hook(), json!({ "sessionId": thread.session, "transcriptPath": path }));
+    let payload = json!({ "sessionId": thread.session, "transcriptPath": path, "last_assistant_message": "HALF" });
+    fire(&mut backfill.hook(), payload.to_string().replace("HALF", r"\ud83d"));
     std::thread::sleep(std::time::Duration::from_millis(400));
     backfill.case.write(&[thread.reply("a", text("Done."))]);
     backfill.wait_for_hooks();
@@ -37,6 +38,7 @@ fn a_stop_says_nothing_of_the_next_turn_or_of_an_agent_in_the_background() {
     let mut main = recent("s", 60);
     let mut agent = main.user("go").reply("a", call("toolu_1", "Agent", json!({}))).agent("a1");
     agent.user("look").reply("x", call("toolu_2", "Bash", json!({})));
+    main.second = agent.second;
     main.result("toolu_1", "launched")
         .with(json!({ "toolUseResult": { "agentId": "a1" } }))
         .reply("b", text("Started."));
@@ -144,14 +146,14 @@ fn every_problem_goes_to_a_log_of_bounded_size() {
     let backfill = Backfill::v4(&[]);
     fs::create_dir(backfill.case.path("state")).unwrap();
     fs::write(backfill.case.path("state/hook.log"), "old\n".repeat(100_000)).unwrap();
-    for payload in ["", "{", "[]"] {
+    for payload in ["", "{", "{}"] {
         backfill.report(payload);
     }
     fire(backfill.hook().arg("--wrong"), "{}");
     fire(backfill.hook().env("CC_LANGFUSE_MAX_CHARS", "many"), backfill.payload("Stop", &thread));
     backfill.report(backfill.payload("Stop", &thread));
     let log = backfill.log();
-    for problem in ["no payload", "not JSON", "no transcript_path", "--wrong", "not a number", "cannot read"] {
+    for problem in ["no payload", "not a JSON object", "no transcript_path", "--wrong", "not a number", "cannot read"] {
         assert!(log.contains(problem), "{problem} in {log}");
     }
     assert_eq!(log.lines().count(), 6);

@@ -42,20 +42,18 @@ fn the_clock_finishes_a_turn_with_no_change_to_any_file() {
 #[test]
 fn without_streaming_only_whole_turns_go() {
     let mut thread = recent("s", 60);
-    thread
-        .chat("a")
-        .user("go")
-        .reply("b", call("toolu_1", "Bash", json!({})))
-        .result("toolu_1", "ok")
-        .reply("c", text("Done."));
-    let backfill = Backfill::v4(&[&thread]);
+    let mut agent = thread.chat("a").user("go").reply("b", call("toolu_1", "Agent", json!({}))).agent("a1");
+    thread.second = agent.chat("x").second;
+    thread.result("toolu_1", "ok").with(json!({ "toolUseResult": { "agentId": "a1" } })).reply("c", text("Done."));
+    let backfill = Backfill::v4(&[&thread, &agent]);
     let output =
         backfill.sender("watch").env("CC_LANGFUSE_STREAMING", "false").args(["projects", "--once"]).output().unwrap();
     assert!(output.status.success(), "{}", stderr(&output));
     assert_eq!(backfill.names(), ["Claude Code - Turn 1", "Claude Response 1"]);
     let _watcher = backfill.watch(&["projects"], false);
     backfill.case.write(&[thread.user("next")]);
-    backfill.wait_for(6);
+    backfill.wait_for(8);
+    backfill.assert_whole();
 }
 
 #[test]

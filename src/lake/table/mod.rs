@@ -45,7 +45,8 @@ pub struct Table<'a, R> {
     /// Of the next settling.
     reach: Mutex<Reach<'a, R>>,
     stored_rows: u64,
-    updated: AtomicU64,
+    /// Short digests of the stored keys whose rows have changed.
+    updated: Mutex<HashSet<u64>>,
     removed: AtomicU64,
 }
 
@@ -65,7 +66,7 @@ impl<'a, R: Row> Table<'a, R> {
             lanes: (0..rayon::current_num_threads()).map(|_| Mutex::default()).collect(),
             spill: Mutex::new(Spill::new(lake.store.scratch_path("spill", &first))),
             stored_rows: parts.iter().map(|part| part.stored_rows as u64).sum(),
-            updated: AtomicU64::new(0),
+            updated: Mutex::default(),
             removed: AtomicU64::new(0),
             files: Files::new(&lake.store, Format::new::<R>(&lake.descriptor)?, first, parts),
         };
@@ -153,7 +154,7 @@ impl<'a, R: Row> Table<'a, R> {
     /// How many rows the table has once settled, and how it got there.
     pub fn outcome(&self) -> (u64, Changes) {
         let rows: u64 = self.files.parts().iter().flat_map(Part::groups).map(|group| group.num_rows() as u64).sum();
-        let (updated, removed) = (self.updated.load(Ordering::Relaxed), self.removed.load(Ordering::Relaxed));
+        let (updated, removed) = (self.updated.lock().len() as u64, self.removed.load(Ordering::Relaxed));
         (rows, Changes { added: rows + removed - self.stored_rows, updated, removed })
     }
 }

@@ -102,7 +102,8 @@ impl<'a, R: Row> Table<'a, R> {
         let mut changes = HashMap::default();
         for (before, place) in part.read::<R>(group, Some(wanted.clone()))?.into_iter().zip(places) {
             let mut row = before.clone();
-            let link = round.waiting.get(&Key::of(&row.key())).copied().unwrap_or_default();
+            let key = Key::of(&row.key());
+            let link = round.waiting.get(&key).copied().unwrap_or_default();
             let is_stored = rows_before as usize + place < part.stored_rows;
             match &round.reach {
                 Reach::Renewal(redact) if is_stored => {
@@ -117,8 +118,12 @@ impl<'a, R: Row> Table<'a, R> {
             }
             let stays = (round.revise)(&mut row);
             if !stays || row != before {
-                let counter = if stays { &self.updated } else { &self.removed };
-                counter.fetch_add(is_stored.into(), Ordering::Relaxed);
+                if is_stored && stays {
+                    self.updated.lock().insert(key.short());
+                } else if is_stored {
+                    self.updated.lock().remove(&key.short());
+                    self.removed.fetch_add(1, Ordering::Relaxed);
+                }
                 changes.insert(place, stays.then_some(row));
             }
         }

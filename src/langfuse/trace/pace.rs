@@ -59,17 +59,20 @@ impl Moment<'_> {
             Duration::ZERO => self.now,
             wait => turn.thread_end.after(wait),
         });
+        let looks_over = turn.has_ending && turn.is_counted;
+        // Files are written out of step, so counts that are not final wait until the main thread has moved on.
+        let has_returned = turn.returned_at.is_some_and(|at| looks_over || main_end > Some(at.plus(Time::SECOND)));
         // A subagent in the background outlasts the turn that started it.
-        let is_at_work =
-            turn.agent_id.is_some() && turn.is_last && !turn.looks_over && turn.returned_at < Some(turn.ended_at);
+        let is_at_work = turn.agent_id.is_some() && turn.is_last && !looks_over && turn.returned_at.is_none();
         let main_has_stopped = stops.iter().any(|stop| match stop.stopped {
             Stopped::Session if main_end <= Some(stop.until) => true,
             Stopped::Session | Stopped::Turn => turn.ended_at <= stop.until && !is_at_work,
             _ => false,
         });
         let is_own = |stop: &&Stop| matches!(&stop.stopped, Stopped::Agent(id) if Some(id) == turn.agent_id.as_ref());
-        let has_stopped =
-            main_has_stopped || stops.iter().copied().filter(is_own).any(|stop| turn.ended_at <= stop.until);
+        let has_stopped = main_has_stopped
+            || has_returned
+            || stops.iter().copied().filter(is_own).any(|stop| turn.ended_at <= stop.until);
         let (is_settled, is_abandoned) = (settles_at <= self.now, abandoned_at <= self.now || has_stopped);
         let is_answered = !turn.is_last || is_settled || has_stopped;
         Pace {

@@ -47,9 +47,10 @@ pub struct StagedTurn {
     pub thread_end: Time,
     pub is_last: bool,
     pub has_open_call: bool,
-    /// Whether its last line is one that work does not usually go on from.
-    pub looks_over: bool,
-    /// When the call that it hangs under got its result.
+    /// Whether it ends in an answer, an interrupt or an error, and whether its counts are final.
+    pub has_ending: bool,
+    pub is_counted: bool,
+    /// When the call that it hangs under got its result, if that shows the turn to be over.
     pub returned_at: Option<Time>,
     /// The turn and the span that it hangs under.
     pub parent: Option<(TurnId, SpanId)>,
@@ -76,9 +77,15 @@ struct Outline {
     turns: Vec<(StagedTurn, Option<u64>)>,
     generations: Vec<(TurnId, i64, SpanId)>,
     wanted_calls: HashSet<u64>,
-    /// The spans of a wanted call and of its generation, and its end.
-    calls: HashMap<u64, (SpanId, SpanId, Option<Time>)>,
+    calls: HashMap<u64, ParentCall>,
     with_open_calls: HashSet<TurnId>,
+}
+
+struct ParentCall {
+    span: SpanId,
+    generation: SpanId,
+    ended_at: Option<Time>,
+    has_failed: bool,
 }
 
 fn key(span: SpanId) -> Key {
@@ -106,8 +113,8 @@ impl Outline {
                 thread_end,
                 is_last: true,
                 has_open_call: false,
-                looks_over: matches!(status, Status::Interrupted | Status::Error)
-                    || *status == Status::Complete && !derived.output_is_partial,
+                has_ending: matches!(status, Status::Complete | Status::Interrupted | Status::Error),
+                is_counted: *status != Status::Complete || !derived.output_is_partial,
                 returned_at: None,
                 parent: (derived.link_source == Some(LinkSource::Command))
                     .then(|| (derived.root_turn_id, SpanId::of_turn(derived.root_turn_id))),
@@ -125,10 +132,10 @@ impl Outline {
         };
         self.generations.extend(rows.generations.iter().map(outline));
         for tool in rows.tools.iter().filter(|tool| self.wanted_calls.contains(&digest(&tool.tool_id))) {
-            self.calls.insert(
-                digest(&tool.tool_id),
-                (SpanId::of_tool(tool), SpanId::of_call(&tool.generation_id), tool.ended_at),
-            );
+            let (span, generation) = (SpanId::of_tool(tool), SpanId::of_call(&tool.generation_id));
+            let call =
+                ParentCall { span, generation, ended_at: tool.ended_at, has_failed: tool.is_error == Some(true) };
+            self.calls.insert(digest(&tool.tool_id), call);
         }
         self.with_open_calls
             .extend(rows.tools.iter().filter(|tool| tool.is_error.is_none()).map(|tool| tool.place.turn_id));
@@ -136,7 +143,7 @@ impl Outline {
 
     fn into_turns(mut self, links: &HashMap<Key, Link>) -> Vec<StagedTurn> {
         let link = |span| links.get(&key(span)).copied().unwrap_or_default();
-        let callers: HashSet<SpanId> = self.calls.values().map(|(_, generation, _)| *generation).collect();
+        let callers: HashSet<SpanId> = self.calls.values().map(|call| call.generation).collect();
         let turn_of: HashMap<_, _> = self
             .generations
             .iter()
@@ -151,10 +158,14 @@ impl Outline {
             turn.generations = own.map(|(.., span)| (*span, link(*span))).collect();
             turn.link = link(SpanId::of_turn(turn.id));
             let call = call.and_then(|call| self.calls.get(&call));
-            (turn.has_open_call, turn.returned_at) =
-                (self.with_open_calls.contains(&turn.id), call.and_then(|call| call.2));
+            turn.has_open_call = self.with_open_calls.contains(&turn.id);
+            // A call also returns when its agent goes to the background.
+            turn.returned_at = call
+                .filter(|call| turn.has_ending || call.has_failed)
+                .and_then(|call| call.ended_at)
+                .filter(|at| *at >= turn.ended_at);
             turn.parent =
-                turn.parent.or_else(|| call.and_then(|(tool, generation, _)| Some((*turn_of.get(generation)?, *tool))));
+                turn.parent.or_else(|| call.and_then(|call| Some((*turn_of.get(&call.generation)?, call.span))));
             turn
         };
         let mut turns: Vec<_> = self.turns.into_iter().map(finish).collect();
