@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
+use md5::{Digest, Md5};
 use object_store::aws::AmazonS3;
 use object_store::{Error, ObjectStore, ObjectStoreExt, PutMode, UpdateVersion};
 use serde::{Deserialize, Serialize};
@@ -23,6 +24,10 @@ pub struct Etag(String);
 impl Etag {
     fn new(given: Option<String>) -> Result<Self> {
         Ok(Self(given.context("the server gives its objects no ETag")?.trim_matches('"').to_owned()))
+    }
+
+    pub fn is_md5_of(&self, bytes: &[u8]) -> bool {
+        self.0.eq_ignore_ascii_case(&hex::encode(Md5::digest(bytes)))
     }
 }
 
@@ -98,8 +103,7 @@ impl<'a> Bucket<'a> {
 
     /// Only if the object is still the one that it `replaces`, or there still is none.
     ///
-    /// It is one request, whose signature covers the content: an object is whole or as it was, and a
-    /// death leaves no parts behind.
+    /// It is one request, so a death leaves the object as it was, and no parts behind.
     pub fn put(&self, name: &PartName, bytes: Bytes, replaces: Option<&Etag>) -> Result<Put> {
         let mode = match replaces {
             _ if !self.takes_conditions.get() => PutMode::Overwrite,

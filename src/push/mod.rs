@@ -10,24 +10,22 @@ mod record;
 mod rows;
 mod snapshot;
 mod survey;
+mod upload;
 
 use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
 use serde::Serialize;
-use xxhash_rust::xxh3::xxh3_64;
 
 use crate::files;
 use crate::input::Progress;
 use crate::lake::{Layout, PartName};
-use bucket::{Bucket, Etag, Put};
+use bucket::Bucket;
 pub use location::Location;
 use record::Record;
-use snapshot::{Snapshot, TableFile};
+use snapshot::Snapshot;
 use survey::Survey;
-
-/// How often a file is sent that turns out not to have arrived. The client itself retries what cannot have.
-const MAX_SENDS: usize = 3;
+use upload::{confirm, upload};
 
 pub struct Push {
     pub lake: PathBuf,
@@ -92,12 +90,12 @@ impl Push {
         progress.start_uploading(outcome.bytes);
         // One at a time, in the order of a commit: rows arrive after those that they refer to, and of two
         // clones in a race, the loser stops at the first file that both have changed.
-        for (file, replaces) in &survey.uploads {
-            upload(file, replaces.as_ref(), &bucket, &mut record)?;
+        for (file, replaces) in survey.uploads {
+            upload(file, replaces, &bucket, &mut record)?;
             progress.advance(file.len);
         }
         survey.surplus.iter().try_for_each(|name| bucket.delete(name))?;
-        if !survey.uploads.is_empty() {
+        if !outcome.uploaded.is_empty() {
             confirm(&snapshot, &bucket, &record)?;
         }
         Ok(outcome)
@@ -129,44 +127,4 @@ impl Push {
         }
         Ok(())
     }
-}
-
-fn upload(file: &TableFile, replaces: Option<&Etag>, bucket: &Bucket, record: &mut Record) -> Result<()> {
-    let (bytes, version) = (file.read()?, file.version()?);
-    // After a death from here on, the next run knows this version for its own if it arrived.
-    record.announce(&file.name, version)?;
-    let mut sends = 0;
-    let etag = loop {
-        sends += 1;
-        let doubt = match bucket.put(&file.name, bytes.clone(), replaces)? {
-            Put::Stored(etag) => break etag,
-            Put::InDoubt(error) => error,
-        };
-        match bucket.get(&file.name)? {
-            // Only the answer was lost.
-            Some((etag, stored)) if xxh3_64(&stored) == file.digest => break etag,
-            found if found.as_ref().map(|(etag, _)| etag) != replaces => bail!(changed_meanwhile(&file.name, bucket)),
-            _ if sends == MAX_SENDS => return Err(doubt),
-            _ => {}
-        }
-    };
-    record.settle(&file.name, etag, version)
-}
-
-/// A server may ignore the condition of a put, and a clone may change a file that this run did not.
-fn confirm(snapshot: &Snapshot, bucket: &Bucket, record: &Record) -> Result<()> {
-    let objects = bucket.list(&snapshot.writer)?;
-    for file in &snapshot.files {
-        let is_there = objects.get(&file.name).is_some_and(|object| record.recognise(&file.name, object).is_some());
-        ensure!(is_there, changed_meanwhile(&file.name, bucket));
-    }
-    Ok(())
-}
-
-fn changed_meanwhile(name: &PartName, bucket: &Bucket) -> String {
-    format!(
-        "{} changed during this push. Another lake may have the writer id {} too; run again to find out",
-        bucket.location.url_of(name),
-        name.writer
-    )
 }

@@ -44,7 +44,7 @@ impl Settings {
         if let Some(endpoint) = &endpoint {
             builder = builder.with_config(Key::S3Endpoint, endpoint);
         }
-        // Not every server has bulk deletes, and the signature is what guards the content on its way.
+        // Not every server has bulk deletes, and most refuse a body that differs from its signature.
         builder = builder.with_disable_bulk_delete(true).with_unsigned_payload(false);
         Ok(Self { builder: credentials::add(builder, &profile, asks_instance_metadata)?, endpoint })
     }
