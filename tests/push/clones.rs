@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::laptop::{Laptop, URL, failure, success};
+use crate::laptop::{Laptop, URL, failure, session, success};
 use crate::server::{Fate, Server};
 
 const NOT_OURS: &str = "is not what this lake last pushed";
@@ -36,7 +36,7 @@ fn a_copy_does_not_bring_back_what_the_other_forgot() {
     let server = Server::start();
     let laptop = Laptop::pushed(&server);
     let clone = laptop.cloned();
-    laptop.forget("first");
+    laptop.forget(&session("first").session);
     laptop.push(&[]);
     clone.work(&["second"]).refused(&[], NOT_OURS);
 }

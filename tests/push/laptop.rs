@@ -90,8 +90,8 @@ impl<'a> Laptop<'a> {
         self
     }
 
-    pub fn forget(&self, name: &str) {
-        let flags = ["--json", "--session", &session(name).session];
+    pub fn forget(&self, session_id: &str) {
+        let flags = ["--json", "--session", session_id];
         success(self.turnlake("forget").arg(&self.lake).args(flags).output().unwrap());
     }
 

@@ -5,6 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use crate::case::TABLES;
+use crate::generate::history::History;
 use crate::generate::thread::uuid;
 use crate::laptop::{Laptop, session};
 use crate::server::Server;
@@ -23,7 +24,7 @@ fn a_forget_is_carried_through_with_the_copies_of_its_session() {
     let mut fork = session("first").fork("fork", with_new_ids);
     laptop.work(&["second"]).write(&[fork.chat("its own")]).export();
     laptop.push(&[]);
-    laptop.forget("first");
+    laptop.forget(&uuid("first"));
     let summary = laptop.push(&[]);
     assert_eq!((&summary["files_unchanged"], &summary["rows_lost"]), (&json!(0), &json!([0, 0, 0, 0, 0])));
     assert_eq!(laptop.select("turns", "prompt"), json!(["second", "ask its own"]));
@@ -72,4 +73,26 @@ fn a_file_from_an_old_backup_is_not_mirrored() {
 
     fs::write(laptop.file("usage"), &server.objects()["team/usage/one/000001.parquet"]).unwrap();
     assert_eq!(laptop.push(&[])["files_unchanged"], 5);
+}
+
+#[test]
+fn no_random_history_with_its_forks_and_forgets_is_taken_for_a_loss() {
+    let seeds = std::env::var("TURNLAKE_PUSH_SEEDS").map_or(8, |seeds| seeds.parse().unwrap());
+    for seed in 0..seeds {
+        let (server, mut chance) = (Server::start(), fastrand::Rng::with_seed(seed));
+        let (laptop, history) = (Laptop::empty(&server, "one"), History::random(seed, 4, 6, 3));
+        let mut lengths = vec![0; history.files.len()];
+        for round in 0..6 {
+            for ((path, bytes), len) in history.files.iter().zip(&mut lengths) {
+                *len = [*len, *len, chance.usize(*len..=bytes.len()), bytes.len()][chance.usize(..4)];
+                laptop.put(path, &bytes[..*len]);
+            }
+            laptop.work(&[]);
+            if let Some(row) = chance.choice(laptop.rows("sessions")).filter(|_| round % 3 == 2) {
+                laptop.forget(row["session_id"].as_str().unwrap());
+            }
+            println!("seed {seed}, round {round}");
+            laptop.push(&[]);
+        }
+    }
 }

@@ -5,7 +5,6 @@
 mod case;
 mod clones;
 mod faults;
-#[expect(dead_code, reason = "the tests of export use the rest")]
 #[path = "../support/generate/mod.rs"]
 mod generate;
 #[expect(dead_code, reason = "the tests of Langfuse use the rest")]
