@@ -26,11 +26,14 @@ TOKENS = ["input_tokens", "output_tokens", "cache_read_tokens", "cache_write_5m_
 COPIES = {
     "sessions": (
         "session_id",
-        "_source_kind, _last_line_at DESC NULLS LAST, reported_cost_usd DESC NULLS LAST, title IS NULL",
+        (
+            "_source_kind, _last_line_at DESC NULLS LAST, reported_cost_usd DESC NULLS LAST, title IS NULL, "
+            "started_at DESC NULLS LAST"
+        ),
     ),
-    "turns": ("turn_id", "ended_at DESC NULLS LAST, _lines DESC, link_source IS NULL"),
+    "turns": ("turn_id", "_copy_signs, ended_at DESC NULLS LAST, _lines DESC, link_source IS NULL"),
     "generations": ("generation_id", f"_lines DESC, {ORIGINAL_FIRST}"),
-    "tools": ("generation_id, split_part(tool_id, '#', 1)", f"is_error IS NULL, {ORIGINAL_FIRST}"),
+    "tools": ("generation_id, split_part(tool_id, '#', 1)", f"is_error IS NULL, _result_is_borrowed, {ORIGINAL_FIRST}"),
     "usage": ("usage_id", f"{' + '.join(TOKENS)} DESC, output_is_partial, cost_usd IS NULL, {ORIGINAL_FIRST}"),
 }
 

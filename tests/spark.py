@@ -2,6 +2,7 @@
 
 import json
 import os
+import runpy
 import subprocess
 import sys
 from collections import Counter
@@ -9,7 +10,9 @@ from pathlib import Path
 
 import pyspark
 import pytest
-from support.company import REPOSITORY, TURNLAKE, rows_in, share_out, turnlake
+from support.company import FIXTURES, REPOSITORY, TURNLAKE, rows_in, share_out, turnlake
+
+JOB = REPOSITORY / "examples/spark_job.py"
 
 # Neither a shell, nor SQL, nor a pattern may make anything of these. The last two differ only in punctuation.
 NAMES = ["--help'; DROP TABLE usage; -- é", "$(touch pwned) *", "`touch pwned`"]
@@ -47,7 +50,7 @@ def submit(folder, *flags):
     home = Path(pyspark.__file__).parent
     command = [home / "bin/spark-submit", "--master", "local-cluster[2,1,1024]"]
     command += [f"--conf={name}={value}" for name, value in settings.items()]
-    command += [REPOSITORY / "examples/spark_job.py", "store", LAKES, "--turnlake", folder / "binary"]
+    command += [JOB, "store", LAKES, "--turnlake", folder / "binary"]
     environment = {
         **{name: os.environ[name] for name in ["PATH", "JAVA_HOME"] if name in os.environ},
         "HOME": str(folder),
@@ -65,6 +68,13 @@ def assert_same_totals(printed, single):
     assert printed["rows"] == rows_in(single)
     assert {name: sum(row[name] for row in printed["costs"]) for name in single["tokens"]} == single["tokens"]
     assert sum(row["cost_usd"] for row in printed["costs"]) == pytest.approx(single["cost_usd"], abs=1e-9)
+
+
+def test_the_job_picks_among_copies_as_the_views_do(tmp_path):
+    turnlake(tmp_path, "export", FIXTURES, "--out", tmp_path / "lake")
+    views = " ".join((tmp_path / "lake/views.sql").read_text().split())
+    for shared, order in runpy.run_path(JOB)["COPIES"].values():
+        assert f"PARTITION BY {shared} ORDER BY {order}, filename" in views
 
 
 def test_neither_a_retry_nor_a_second_run_doubles_anything(tmp_path):
