@@ -6,8 +6,8 @@ use anyhow::{Result, ensure};
 
 use crate::files::Problem;
 use crate::forgotten::Forgotten;
-use crate::lake::{Settings, Update};
-use crate::model::digest;
+use crate::lake::Settings;
+use crate::model::{Rows, digest};
 use crate::pipeline::{Cursors, Finisher, Pipeline, Plan, Report};
 use crate::price::Prices;
 use crate::redact::Redactor;
@@ -25,6 +25,7 @@ pub struct Input {
 pub trait Progress: Sync {
     fn start_reading(&self, _bytes: u64) {}
     fn start_sending(&self, _turns: u64) {}
+    fn start_uploading(&self, _bytes: u64) {}
     fn advance(&self, _amount: u64) {}
     /// For what the user should know before the run is over.
     fn warn(&self, _message: &str) {}
@@ -50,14 +51,14 @@ impl Input {
         Ok(scan)
     }
 
-    /// Carries out `plans`, which are some of `sources`, into `update`.
+    /// Carries out `plans`, which are some of `sources`, into `sink`.
     pub fn read(
         &self,
         plans: Vec<Plan>,
         sources: &[Source],
         known: &Cursors,
         forgotten: &Forgotten,
-        update: &Update,
+        sink: &(dyn Fn(Rows) -> Result<()> + Sync),
         progress: &dyn Progress,
     ) -> Result<Report> {
         progress.start_reading(plans.iter().map(Plan::bytes).sum());
@@ -66,7 +67,7 @@ impl Input {
             finisher: &self.finisher(),
             sink: &|mut rows| {
                 forgotten.drop_all(&mut rows);
-                update.add(rows)
+                sink(rows)
             },
             on_progress: &|bytes| progress.advance(bytes),
         };

@@ -6,6 +6,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | [`columnar`] | structs as Arrow columns |
+//! | [`environment`] | variables |
 //! | [`checksum`], [`files`], [`spill`] | private, durable files, and records that wait on disk |
 //! | [`model`] | the rows, and how two sightings of one merge |
 //! | [`forgotten`] | the sessions that must not come back |
@@ -18,7 +19,7 @@
 //! | [`reconcile`] | copies, totals and subagent links across files |
 //! | [`lake`] | tables on disk |
 //! | [`input`] | transcripts into a lake's update |
-//! | [`commands`], [`langfuse`], [`report`] | the commands |
+//! | [`commands`], [`langfuse`], [`push`], [`report`] | the commands |
 //! | [`cli`] | flags and messages |
 
 #![forbid(unsafe_code)]
@@ -28,6 +29,7 @@ pub mod checksum;
 pub mod cli;
 pub mod columnar;
 pub mod commands;
+pub mod environment;
 pub mod files;
 pub mod forgotten;
 pub mod input;
@@ -36,6 +38,7 @@ pub mod langfuse;
 pub mod model;
 pub mod pipeline;
 pub mod price;
+pub mod push;
 pub mod reconcile;
 pub mod redact;
 pub mod report;

@@ -3,7 +3,7 @@
 //! Those of one key form a chain, so memory holds one place for each key however often it recurs.
 
 use std::fs::File;
-use std::io::{BufReader, BufWriter, Read, Write};
+use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
@@ -11,7 +11,7 @@ use foldhash::HashMap;
 use serde::de::DeserializeOwned;
 use xxhash_rust::xxh3::xxh3_128;
 
-use crate::files::{cannot_write, create_file};
+use crate::files::{cannot_write, create_file, read_at};
 
 /// The digest of a row's key. Wide enough that two keys never share one.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -35,11 +35,12 @@ impl Key {
 /// Where a record is: a row, and then the link to the key's previous record. Empty at the chain's end.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Link {
-    offset: u64,
+    pub offset: u64,
     pub len: u64,
 }
 
 const LINK_BYTES: usize = 16;
+const READ_AHEAD: u64 = 32 << 10;
 
 pub struct Spill {
     path: PathBuf,
@@ -54,17 +55,24 @@ impl Spill {
     }
 
     pub fn push(&mut self, key: Key, row: &[u8]) -> Result<()> {
+        let link = Link { offset: self.len, len: (row.len() + LINK_BYTES) as u64 };
+        let previous = self.latest.insert(key, link).unwrap_or_default();
+        self.store(row, previous).map(drop)
+    }
+
+    /// For a record that is found by its link, and not by a key.
+    pub fn store(&mut self, row: &[u8], previous: Link) -> Result<Link> {
         let file = match &mut self.file {
             Some(file) => file,
             none => none.insert(BufWriter::with_capacity(256 << 10, create_file(&self.path)?)),
         };
         let link = Link { offset: self.len, len: (row.len() + LINK_BYTES) as u64 };
-        let previous = self.latest.insert(key, link).unwrap_or_default();
         self.len += link.len;
         let previous = [previous.offset, previous.len].map(u64::to_le_bytes);
         file.write_all(row)
             .and_then(|()| file.write_all(previous.as_flattened()))
             .with_context(|| cannot_write(&self.path))
+            .map(|()| link)
     }
 
     /// Makes a key wait with no record.
@@ -78,18 +86,18 @@ impl Spill {
         Ok(std::mem::take(&mut self.latest))
     }
 
-    /// Reading `ahead` some bytes pays if records are read in about the order in which they came.
-    pub fn reader(&self, ahead: usize) -> SpillReader {
-        SpillReader { path: self.path.clone(), file: None, ahead, position: 0, buffer: Vec::new() }
+    pub fn reader(&self) -> SpillReader {
+        SpillReader { path: self.path.clone(), file: None, window: Vec::new(), window_start: 0, read_until: 0 }
     }
 }
 
 pub struct SpillReader {
     path: PathBuf,
-    file: Option<BufReader<File>>,
-    ahead: usize,
-    position: u64,
-    buffer: Vec<u8>,
+    file: Option<File>,
+    window: Vec<u8>,
+    window_start: u64,
+    /// The end of the record that was read last.
+    read_until: u64,
 }
 
 impl SpillReader {
@@ -99,19 +107,29 @@ impl SpillReader {
             return Ok(None);
         }
         let mut read = || {
-            let file = match &mut self.file {
-                Some(file) => file,
-                none => none.insert(BufReader::with_capacity(self.ahead, File::open(&self.path)?)),
-            };
-            self.buffer.resize(link.len as usize, 0);
-            file.seek_relative(link.offset as i64 - self.position as i64)?;
-            self.position = link.offset + link.len;
-            file.read_exact(&mut self.buffer)?;
-            let (row, previous) = self.buffer.split_at(self.buffer.len() - LINK_BYTES);
+            let record = self.record(*link)?;
+            let (row, previous) = record.split_at(record.len() - LINK_BYTES);
             let (offset, len) = previous.split_at(LINK_BYTES / 2);
             *link = Link { offset: u64::from_le_bytes(offset.try_into()?), len: u64::from_le_bytes(len.try_into()?) };
             anyhow::Ok(Some(postcard::from_bytes(row)?))
         };
         read().with_context(|| format!("cannot read {}", self.path.display()))
+    }
+
+    fn record(&mut self, Link { offset, len }: Link) -> io::Result<&[u8]> {
+        if offset < self.window_start || offset + len > self.window_start + self.window.len() as u64 {
+            let file = match &mut self.file {
+                Some(file) => file,
+                none => none.insert(File::open(&self.path)?),
+            };
+            // Reading ahead pays only while records are read in about the order in which they came.
+            let is_in_order = offset.wrapping_sub(self.read_until) < READ_AHEAD / 8;
+            self.window.resize((len + if is_in_order { READ_AHEAD } else { 0 }) as usize, 0);
+            let count = read_at(file, &mut self.window, offset)?;
+            self.window.truncate(count);
+            self.window_start = offset;
+        }
+        self.read_until = offset + len;
+        self.window[(offset - self.window_start) as usize..].get(..len as usize).ok_or(ErrorKind::UnexpectedEof.into())
     }
 }

@@ -7,8 +7,8 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use reqwest::Url;
 
-use super::environment::{number, server, setting, switch, variable};
 use super::input::{InputArgs, data_folder};
+use crate::environment::{number, server, setting, switch, variable};
 use crate::langfuse::{Address, Delivery, Destination, Labels, Protocol};
 use crate::reconcile::SUBAGENT_WINDOW;
 

@@ -13,7 +13,7 @@ use super::terminal::Terminal;
 use crate::commands::forget::{self, Outcome, Removal};
 
 const NOT_TOUCHED: &str = "Langfuse is not touched: delete the session's traces there yourself. \
-    Nor are Claude Code's own files, backups, or any lake or archive not named here. A secret that got out needs replacing";
+    Nor are Claude Code's own files, backups, or any lake or archive not named here, nor a bucket until the next push. A secret that got out needs replacing";
 
 #[derive(Args)]
 #[command(after_help = "This cannot be undone, and does not touch Langfuse.\n\nExample:\n  \

@@ -10,11 +10,11 @@ use anyhow::{Context, Result};
 use clap::Args;
 
 use super::delivery::DeliveryArgs;
-use super::environment::{server, switch};
 use super::input::data_folder;
 use super::langfuse_summary::summary;
 use super::terminal::printable;
 use crate::commands::hook::{self, Event};
+use crate::environment::{server, switch};
 use crate::files;
 use crate::input::Progress;
 use crate::model::Time;

@@ -7,12 +7,12 @@ use anyhow::{Result, anyhow};
 use clap::Args;
 
 use super::delivery::DeliveryArgs;
-use super::environment;
 use super::input::{RootArgs, find_roots};
 use super::langfuse_summary::summary;
 use super::output::OutputArgs;
 use super::summary::Summary;
 use super::terminal::Terminal;
+use crate::environment;
 use crate::langfuse::{Courier, Delivery, Destination};
 
 const AFTER_HELP: &str = "\

@@ -3,14 +3,15 @@
 mod archive;
 mod check;
 mod delivery;
-mod environment;
 mod export;
 mod forget;
 mod hook;
 mod input;
 mod langfuse;
 mod langfuse_summary;
+mod manual;
 mod output;
+mod push;
 mod report;
 mod restore;
 mod signals;
@@ -22,7 +23,7 @@ use std::io::{self, ErrorKind};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::files;
 use output::OutputArgs;
@@ -33,7 +34,7 @@ const LEFT_UNDONE: u8 = 1;
 const WRONG_USAGE: u8 = 2;
 
 #[derive(Parser)]
-#[command(version, about)]
+#[command(version, about, after_help = "Examples:\n  turnlake export\n  turnlake help export")]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -59,6 +60,12 @@ enum Command {
     Check(check::CheckArgs),
     /// Remove a session from a lake or an archive, and keep it from coming back
     Forget(forget::ForgetArgs),
+    /// Mirror a lake's tables to an S3 bucket that many lakes can share
+    Push(push::PushArgs),
+    /// Print a shell's completion script
+    Completions(manual::CompletionsArgs),
+    /// Write the man pages
+    Man(manual::ManArgs),
 }
 
 pub fn main() -> ExitCode {
@@ -89,6 +96,11 @@ pub fn main() -> ExitCode {
         Command::Restore(args) => carry_out(Ok(&args), args.output, restore::run),
         Command::Check(args) => carry_out(Ok(&args), args.output, check::run),
         Command::Forget(args) => carry_out(Ok(&args), args.output, forget::run),
+        Command::Push(args) => carry_out(args.resolve(), args.output, push::run),
+        Command::Completions(args) => {
+            carry_out(Ok(args), OutputArgs::default(), |args, _| manual::completions(args, Cli::command()))
+        }
+        Command::Man(args) => carry_out(Ok(args), OutputArgs::default(), |args, _| manual::man(args, Cli::command())),
     }
 }
 

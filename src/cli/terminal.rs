@@ -47,6 +47,10 @@ impl Progress for Terminal {
         self.start("Sending {wide_bar} {human_pos}/{human_len} turns, {eta} left", turns);
     }
 
+    fn start_uploading(&self, bytes: u64) {
+        self.start("Uploading {wide_bar} {decimal_bytes}/{decimal_total_bytes}, {eta} left", bytes);
+    }
+
     fn advance(&self, amount: u64) {
         self.bar.inc(amount);
     }

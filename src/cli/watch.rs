@@ -8,7 +8,6 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 
 use super::delivery::{DeliveryArgs, parse_duration};
-use super::environment::{switch, variable};
 use super::input::RootArgs;
 use super::langfuse_summary::summary;
 use super::output::OutputArgs;
@@ -16,6 +15,7 @@ use super::signals;
 use super::summary::{Summary, count};
 use super::terminal::Terminal;
 use crate::commands::watch::Watch;
+use crate::environment::{switch, variable};
 use crate::langfuse::{Courier, Delivery, Outcome};
 use crate::model::Time;
 use crate::scan::default_roots;

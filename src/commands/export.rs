@@ -86,7 +86,14 @@ impl Export {
         if prices_changed {
             update.reprice();
         }
-        let report = self.input.read(plans, &scan.sources, &manifest.cursors, &scan.forgotten, &update, progress)?;
+        let report = self.input.read(
+            plans,
+            &scan.sources,
+            &manifest.cursors,
+            &scan.forgotten,
+            &|rows| update.add(rows),
+            progress,
+        )?;
         let finished =
             update.finish(Rules { lookalikes: &report.lookalikes, prices, subagent_window: SUBAGENT_WINDOW })?;
         (outcome.contents, outcome.changes) = (finished.contents, finished.changes);

@@ -30,6 +30,14 @@ pub fn read(path: &Path) -> Result<Option<Vec<u8>>> {
     }
 }
 
+/// Stops short only at the end of the file.
+pub fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+    #[cfg(unix)]
+    return std::os::unix::fs::FileExt::read_at(file, buffer, offset);
+    #[cfg(windows)]
+    std::os::windows::fs::FileExt::seek_read(file, buffer, offset)
+}
+
 pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
     std::io::Write::write_all(&mut create_file(path)?, bytes).with_context(|| cannot_write(path))
 }
@@ -73,6 +81,18 @@ pub fn is_full(error: &anyhow::Error) -> bool {
 /// For `#[serde(serialize_with)]`: a path that need not be UTF-8.
 pub fn lossy<S: serde::Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_str(&path.display())
+}
+
+/// Raises the limit on open files by `more`, as far as the system lets it. macOS starts at 256.
+#[cfg_attr(not(unix), expect(unused_variables))]
+pub fn allow_open(more: u64) {
+    #[cfg(unix)]
+    {
+        use rustix::process::{Resource::Nofile, Rlimit, getrlimit, setrlimit};
+        let Rlimit { current, maximum } = getrlimit(Nofile);
+        let current = current.map(|current| (current + more).min(maximum.unwrap_or(u64::MAX)));
+        _ = setrlimit(Nofile, Rlimit { current, maximum });
+    }
 }
 
 pub fn cannot_write(path: &Path) -> String {

@@ -126,6 +126,16 @@ impl Lake {
         })
     }
 
+    /// Every table file, read through. Fails if one is damaged or missing.
+    pub fn sound_parts(&mut self) -> Result<Vec<Part>> {
+        self.manifest(false)?;
+        let verify = |file| {
+            let part = Part::open(&self.store, file)?;
+            part.ensure_is_of(&self.stored).and_then(|()| part.verify()).map(|_| part)
+        };
+        self.files.par_iter().map(verify).collect::<Result<_>>().map_err(with_mend)
+    }
+
     /// Starts changing the tables, for a run that is about to read `bytes_to_read` of transcripts.
     pub fn update<'a>(&'a self, bytes_to_read: u64, scope: Scope<'a>) -> Result<Update<'a>> {
         Update::begin(self, bytes_to_read, scope)

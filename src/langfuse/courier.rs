@@ -18,7 +18,7 @@ use super::resting::Resting;
 use super::server::Server;
 use super::state::StateFolder;
 use super::survey::survey;
-use super::trace::{Moment, Observer, Staged, place};
+use super::trace::{Moment, Observer, Staged, Texts, place};
 use super::verify::verify;
 use super::wire::Encoder;
 use super::{Delivery, Destination, Protocol, Stops};
@@ -185,9 +185,11 @@ impl<'a> Courier<'a> {
         let lake = Lake::open(&scratch.join("lake"), input.settings(), Terms::default())?;
         let update = lake.update(0, Scope::Sighted)?;
         let plans = sources.iter().filter_map(|source| Plan::new(source, None, selection)).collect();
-        let report = input.read(plans, sources, &Cursors::default(), &scan.forgotten, &update, self.progress)?;
+        let texts = Texts::new(scratch.join("turns"), *max_chars);
+        let sink = |mut rows| texts.take_out(&mut rows).and_then(|()| update.add(rows));
+        let report = input.read(plans, sources, &Cursors::default(), &scan.forgotten, &sink, self.progress)?;
         update.finish(Rules { lookalikes: &report.lookalikes, prices, subagent_window: *subagent_window })?;
-        Ok((Staged::new(&update, scratch.join("turns"), *max_chars)?, report))
+        Ok((Staged::new(&update, texts)?, report))
     }
 
     fn outlet<'b>(&'b self, protocol: Protocol, ledger: &'b RwLock<Ledger>) -> Outlet<'b> {

@@ -15,6 +15,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::record::Version;
 use super::rows::{self, Ids};
 use crate::checksum::Summed;
+use crate::files;
 use crate::forgotten::Forgotten;
 use crate::lake::{Lake, Layout, Part, PartName};
 
@@ -40,6 +41,7 @@ impl Snapshot {
     pub fn take(layout: &Layout) -> Result<Self> {
         let mut lake = Lake::open_as_it_is(&layout.folder)?;
         let parts = lake.sound_parts()?;
+        files::allow_open(parts.len() as u64);
         let descriptor = &parts.first().context("the lake holds no tables")?.descriptor;
         Ok(Self {
             writer: descriptor.writer.clone(),

@@ -1,8 +1,8 @@
 //! Which names of variables, fields and flags hold secrets.
 
-use std::sync::LazyLock;
+use std::cell::Cell;
 
-use regex::bytes::Regex;
+use crate::model::digest_of;
 
 /// Pieces that such names contain, without the first letter where that covers two spellings.
 pub const TRIGGERS: [&str; 25] = [
@@ -82,15 +82,21 @@ pub fn is_name_byte(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-')
 }
 
+/// The same few names keep coming, mostly in words such as "passed" and "keyboard", so the answers are remembered.
 pub fn secrecy(name: &[u8]) -> Option<Secrecy> {
-    // Most triggers are in words such as "passed", "author" and "keyboard".
-    static MAY_BE: LazyLock<Regex> = LazyLock::new(|| {
-        let pattern = r"(?-u)(?i:pass([^a-z]|$|w|p|c)|pwd|psk|secret|token([^s]|$)|[a-z].?key|auth([^a-z]|$|oriz)|credential|cookie|signature|mnemonic)|KEY|PAT";
-        Regex::new(pattern).expect("a valid pattern")
-    });
-    if !MAY_BE.is_match(name) {
-        return None;
-    }
+    const SLOTS: usize = 4096;
+    thread_local!(static KNOWN: [Cell<(u64, Option<Secrecy>)>; SLOTS] = const { [const { Cell::new((0, None)) }; SLOTS] });
+    let digest = digest_of(&[name]);
+    KNOWN.with(|known| {
+        let slot = &known[digest as usize % SLOTS];
+        if slot.get().0 != digest {
+            slot.set((digest, judge(name)));
+        }
+        slot.get().1
+    })
+}
+
+fn judge(name: &[u8]) -> Option<Secrecy> {
     let flat: String = name
         .iter()
         .filter(|byte| byte.is_ascii_alphabetic())

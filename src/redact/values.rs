@@ -47,7 +47,8 @@ pub fn run(text: &[u8], start: usize, limit: usize, is_wanted: impl Fn(u8) -> bo
 }
 
 pub fn contains(text: &[u8], word: &str) -> bool {
-    text.windows(word.len()).any(|window| window.eq_ignore_ascii_case(word.as_bytes()))
+    let word = word.as_bytes();
+    text.windows(word.len()).any(|window| window[0] | 0x20 == word[0] | 0x20 && window.eq_ignore_ascii_case(word))
 }
 
 pub fn is_word(value: &[u8]) -> bool {
@@ -75,23 +76,24 @@ pub fn is_placeholder(value: &[u8]) -> bool {
 
 /// Whether it switches between digits and letters, or between cases, more often than a name does.
 pub fn looks_random(value: &[u8]) -> bool {
-    let switches = |from: fn(&u8) -> bool, to: fn(&u8) -> bool| {
-        value.windows(2).filter(|pair| from(&pair[0]) && to(&pair[1])).count()
-    };
-    let digit_switches =
-        switches(u8::is_ascii_digit, u8::is_ascii_alphabetic) + switches(u8::is_ascii_alphabetic, u8::is_ascii_digit);
-    value.len() >= 8 && digit_switches >= 3
-        || value.len() >= 16 && 5 * switches(u8::is_ascii_lowercase, u8::is_ascii_uppercase) >= value.len()
+    let pairs = || value.iter().zip(value.iter().skip(1));
+    let digit_switches = pairs()
+        .filter(|(a, b)| a.is_ascii_digit() & b.is_ascii_alphabetic() | a.is_ascii_alphabetic() & b.is_ascii_digit());
+    let case_switches = pairs().filter(|(a, b)| a.is_ascii_lowercase() & b.is_ascii_uppercase());
+    value.len() >= 8 && digit_switches.count() >= 3 || value.len() >= 16 && 5 * case_switches.count() >= value.len()
 }
 
 /// Whether it mixes cases and digits as only a password generator does.
 pub fn looks_generated(value: &[u8]) -> bool {
-    let kind = |byte: u8| {
-        [byte.is_ascii_lowercase(), byte.is_ascii_uppercase(), byte.is_ascii_digit()].iter().position(|is| *is)
-    };
-    let kinds: Vec<_> = value.iter().filter_map(|byte| kind(*byte)).collect();
-    let switches = kinds.windows(2).filter(|pair| pair[0] != pair[1]).count();
-    kinds.len() >= 10 && kinds.contains(&1) && 2 * switches >= kinds.len()
+    // Digits, capitals and small letters differ in these bits.
+    let kind = |byte: &u8| byte >> 5;
+    if value.len() < 10 || !value.iter().any(u8::is_ascii_uppercase) {
+        return false;
+    }
+    let count = |(count, switches, last), kind| (count + 1, switches + usize::from(count > 0 && kind != last), kind);
+    let (count, switches, _) =
+        value.iter().filter(|byte| byte.is_ascii_alphanumeric()).map(kind).fold((0, 0, 0), count);
+    count >= 10 && 2 * switches >= count
 }
 
 /// For a value that is merely near a secret's name, and so has to speak for itself.
@@ -99,7 +101,7 @@ pub fn is_telling(secrecy: Secrecy, value: &[u8]) -> bool {
     let is_mixed = value.iter().any(u8::is_ascii_lowercase)
         && value.iter().any(|byte| byte.is_ascii_uppercase() || b"!@#$%^&*".contains(byte));
     let is_plain =
-        !value.iter().any(|byte| b" ({[<".contains(byte)) && !contains(value, "pass") && !contains(value, "secret");
+        || !value.iter().any(|byte| b" ({[<".contains(byte)) && !contains(value, "pass") && !contains(value, "secret");
     let is_strong = match secrecy {
         Secrecy::Password => value.len() >= 8 && has_letter_and_digit(value) && (is_mixed || looks_random(value)),
         Secrecy::Credential if looks_generated(value) => true,
@@ -108,7 +110,7 @@ pub fn is_telling(secrecy: Secrecy, value: &[u8]) -> bool {
         }
         _ => false,
     };
-    is_strong && is_plain && is_secret_literal(secrecy, value)
+    is_strong && is_plain() && is_secret_literal(secrecy, value)
 }
 
 /// `ACCESS_TOKEN = "access_token"` defines a name.

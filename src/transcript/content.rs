@@ -114,7 +114,9 @@ impl<'a> Json<'a> {
             return format!("[{kind}: {}]", source.get("url").name().unwrap_or(media_type));
         };
         // The hash of the decoded bytes is that of the user's file.
-        let bytes = base64::prelude::BASE64_STANDARD.decode(data).map_or(Cow::Borrowed(data.as_bytes()), Cow::Owned);
+        let bytes = base64::engine::Simd::standard(Default::default())
+            .decode(data)
+            .map_or(Cow::Borrowed(data.as_bytes()), Cow::Owned);
         format!("[{kind}: {media_type}, {} bytes, sha256 {}]", bytes.len(), hex::encode(Sha256::digest(&bytes)))
     }
 }

@@ -3,9 +3,9 @@
 use std::fs;
 use std::path::Path;
 
-use crate::case::{Case, TABLES, copy_folder, files_below};
-use crate::generate::thread::{Thread, call};
-use crate::stored::{ARCHIVE, flip_a_bit};
+use crate::archive::stored::{ARCHIVE, flip_a_bit};
+use crate::support::case::{Case, TABLES, copy_folder, files_below};
+use crate::support::generate::thread::{Thread, call};
 
 fn stores() -> (Case, Thread) {
     let (case, mut thread) = (Case::new(), Thread::new("s"));

@@ -10,10 +10,10 @@ use std::process::Command;
 use serde_json::json;
 use walkdir::WalkDir;
 
-use crate::case::{Case, copy_folder, files_below, fixture};
-use crate::generate::history::History;
-use crate::generate::thread::{PROJECT, Thread};
-use crate::stored::ARCHIVE;
+use crate::archive::stored::ARCHIVE;
+use crate::support::case::{Case, copy_folder, files_below, fixture};
+use crate::support::generate::history::History;
+use crate::support::generate::thread::{PROJECT, Thread};
 
 #[test]
 fn all_of_a_session_goes_in_and_nothing_else() {

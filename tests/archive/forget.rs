@@ -5,9 +5,9 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use crate::case::{Case, TABLES, files_below, rows_of};
-use crate::generate::thread::{Thread, api_id, call, patch, text};
-use crate::stored::ARCHIVE;
+use crate::archive::stored::ARCHIVE;
+use crate::support::case::{Case, TABLES, files_below, rows_of};
+use crate::support::generate::thread::{Thread, api_id, call, patch, text};
 
 const SECRET: &str = "marzipan";
 

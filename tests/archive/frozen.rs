@@ -4,8 +4,8 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::case::{Case, TABLES, copy_folder, files_below, fixture, rows_of};
-use crate::generate::thread::Thread;
+use crate::support::case::{Case, TABLES, copy_folder, files_below, fixture, rows_of};
+use crate::support::generate::thread::Thread;
 
 const FORGOTTEN: &str = "3e23e816-0039-494a-b389-4f6564e1b134";
 

@@ -6,9 +6,9 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use crate::case::{Case, files_below, stderr};
-use crate::generate::history::History;
-use crate::stored::{ARCHIVE, EXPORT};
+use crate::archive::stored::{ARCHIVE, EXPORT};
+use crate::support::case::{Case, files_below, stderr};
+use crate::support::generate::history::History;
 
 const TURNLAKE: &str = env!("CARGO_BIN_EXE_turnlake");
 

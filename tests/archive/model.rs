@@ -10,10 +10,10 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use crate::case::{Case, files_below, rows_of};
-use crate::generate::thread::{PROJECT, Thread, api_id, call, patch, text};
-use crate::seeds::seeds;
-use crate::stored::{ARCHIVE, EXPORT};
+use crate::archive::stored::{ARCHIVE, EXPORT};
+use crate::support::case::{Case, files_below, rows_of};
+use crate::support::generate::thread::{PROJECT, Thread, api_id, call, patch, text};
+use crate::support::seeds::seeds;
 
 /// What a store has to hold, and what it may.
 #[derive(Default)]

@@ -3,9 +3,9 @@
 use std::fs;
 use std::path::PathBuf;
 
-use crate::case::{Case, copy_folder, files_below, fixture};
-use crate::generate::thread::Thread;
-use crate::stored::flip_a_bit;
+use crate::archive::stored::flip_a_bit;
+use crate::support::case::{Case, copy_folder, files_below, fixture};
+use crate::support::generate::thread::Thread;
 
 const RESTORE: [&str; 4] = ["restore", "archive", "--to", "back"];
 

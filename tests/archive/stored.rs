@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::case::{Case, files_below};
+use crate::support::case::{Case, files_below};
 
 pub const ARCHIVE: [&str; 4] = ["archive", "projects", "--out", "archive"];
 pub const EXPORT: [&str; 4] = ["export", "projects", "--out", "lake"];

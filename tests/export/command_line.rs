@@ -5,8 +5,8 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::case::{Case, files_below, rows_of, stderr};
-use crate::generate::thread::{Thread, call, patch};
+use crate::support::case::{Case, files_below, rows_of, stderr};
+use crate::support::generate::thread::{Thread, call, patch};
 
 #[test]
 fn the_fixtures_export_as_the_readme_shows() {

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::case::Case;
-use crate::generate::thread::{Thread, call, patch, text, timestamp, uuid};
+use crate::support::case::Case;
+use crate::support::generate::thread::{Thread, call, patch, text, timestamp, uuid};
 
 fn original() -> Thread {
     let mut thread = Thread::new("original");

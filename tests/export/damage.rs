@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use crate::case::{Case, stderr};
-use crate::generate::thread::{Thread, call};
+use crate::support::case::{Case, stderr};
+use crate::support::generate::thread::{Thread, call};
 
 fn chats() -> (Thread, Vec<String>) {
     let thread = Thread::new("s").chat("a").chat("b").chat("c").clone();

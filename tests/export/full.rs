@@ -2,10 +2,10 @@
 
 use serde_json::json;
 
-use crate::case::{Case, copy_folder, fixture};
-use crate::generate::history::History;
-use crate::generate::thread::{Thread, call, text};
-use crate::seeds::seeds;
+use crate::support::case::{Case, copy_folder, fixture};
+use crate::support::generate::history::History;
+use crate::support::generate::thread::{Thread, call, text};
+use crate::support::seeds::seeds;
 
 const PATTERN: [&str; 2] = ["--redact-pattern", "ACME-[0-9]+"];
 

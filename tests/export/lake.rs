@@ -7,9 +7,9 @@ use std::time::Instant;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use serde_json::json;
 
-use crate::case::{Case, TABLES, files_below};
-use crate::generate::history::History;
-use crate::generate::thread::Thread;
+use crate::support::case::{Case, TABLES, files_below};
+use crate::support::generate::history::History;
+use crate::support::generate::thread::Thread;
 
 #[test]
 fn other_settings_are_refused_even_when_only_the_tables_are_left() {

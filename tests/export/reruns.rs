@@ -7,10 +7,10 @@ use std::path::PathBuf;
 use fastrand::Rng;
 use serde_json::json;
 
-use crate::case::{Case, files_below, fixture};
-use crate::generate::history::History;
-use crate::generate::thread::{PROJECT, Thread, call, text};
-use crate::seeds::seeds;
+use crate::support::case::{Case, files_below, fixture};
+use crate::support::generate::history::History;
+use crate::support::generate::thread::{PROJECT, Thread, call, text};
+use crate::support::seeds::seeds;
 
 /// Lets random files grow by random bytes between runs, until all are whole.
 fn feed_in_pieces(files: BTreeMap<PathBuf, Vec<u8>>, seed: u64) -> Case {

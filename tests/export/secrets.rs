@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use crate::case::{Case, TABLES, files_below};
-use crate::generate::thread::{Thread, call, text};
+use crate::support::case::{Case, TABLES, files_below};
+use crate::support::generate::thread::{Thread, call, text};
 
 /// A history with `word` in every place that holds text.
 fn saying(word: &str) -> Case {

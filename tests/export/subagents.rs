@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::case::Case;
-use crate::generate::thread::{Thread, call, patch, text};
+use crate::support::case::Case;
+use crate::support::generate::thread::{Thread, call, patch, text};
 
 fn spawn(id: &str, kind: &str, prompt: &str) -> Value {
     call(id, "Agent", json!({ "subagent_type": kind, "prompt": prompt }))

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::case::Case;
-use crate::generate::thread::{START, Thread, call, text, timestamp, uuid};
+use crate::support::case::Case;
+use crate::support::generate::thread::{START, Thread, call, text, timestamp, uuid};
 
 #[test]
 fn a_turn_id_is_the_hash_of_session_and_opening_line() {

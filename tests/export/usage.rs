@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::case::Case;
-use crate::generate::thread::{MODEL, Thread, api_id, call, text};
+use crate::support::case::Case;
+use crate::support::generate::thread::{MODEL, Thread, api_id, call, text};
 
 fn microdollars(case: &Case, table: &str) -> Value {
     case.select(table, "cost_usd")

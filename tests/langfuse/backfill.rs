@@ -6,9 +6,9 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use crate::case::{Case, stderr};
-use crate::generate::thread::Thread;
-use crate::server::{PUBLIC_KEY, SECRET_KEY, Server};
+use crate::langfuse::server::{PUBLIC_KEY, SECRET_KEY, Server};
+use crate::support::case::{Case, stderr};
+use crate::support::generate::thread::Thread;
 
 pub const VERSIONS: [&str; 4] = ["2.95.12", "3.10.0", "3.225.4", "4.16.0"];
 

@@ -8,13 +8,13 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use serde_json::json;
 
-use crate::backfill::{Backfill, VERSIONS, recent};
-use crate::case::{files_below, stderr};
-use crate::generate::history::History;
-use crate::generate::thread::{Thread, text};
-use crate::other_senders::send_as_hook;
-use crate::seeds::seeds;
-use crate::server::Fault;
+use crate::langfuse::backfill::{Backfill, VERSIONS, recent};
+use crate::langfuse::other_senders::send_as_hook;
+use crate::langfuse::server::Fault;
+use crate::support::case::{files_below, stderr};
+use crate::support::generate::history::History;
+use crate::support::generate::thread::{Thread, text};
+use crate::support::seeds::seeds;
 
 const LAG: Duration = Duration::from_millis(60);
 

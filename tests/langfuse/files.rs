@@ -3,10 +3,10 @@
 use std::fs;
 use std::process::Command;
 
-use crate::backfill::Backfill;
-use crate::case::{files_below, stderr};
-use crate::generate::thread::Thread;
-use crate::server::{PUBLIC_KEY, SECRET_KEY};
+use crate::langfuse::backfill::Backfill;
+use crate::langfuse::server::{PUBLIC_KEY, SECRET_KEY};
+use crate::support::case::{files_below, stderr};
+use crate::support::generate::thread::Thread;
 
 fn write(backfill: &Backfill, protocol: &str) -> Vec<String> {
     let flags = ["projects", "--batches", "requests", "--settle", "0s", "--protocol", protocol];

@@ -5,9 +5,9 @@ use std::fs::{self, File};
 use serde_json::json;
 use walkdir::WalkDir;
 
-use crate::backfill::{Backfill, recent};
-use crate::generate::thread::{PROJECT, call, text};
-use crate::live::{eventually, fire};
+use crate::langfuse::backfill::{Backfill, recent};
+use crate::langfuse::live::{eventually, fire};
+use crate::support::generate::thread::{PROJECT, call, text};
 
 impl Backfill {
     #[track_caller]

@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
-use crate::backfill::Backfill;
-use crate::generate::thread::Thread;
+use crate::langfuse::backfill::Backfill;
+use crate::support::generate::thread::Thread;
 
 /// Far longer than anything takes: it only keeps a failure from being a hang.
 #[track_caller]

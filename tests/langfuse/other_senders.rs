@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::backfill::{Backfill, VERSIONS};
-use crate::generate::thread::{Thread, call, patch, text, timestamp};
-use crate::server::Server;
+use crate::langfuse::backfill::{Backfill, VERSIONS};
+use crate::langfuse::server::Server;
+use crate::support::generate::thread::{Thread, call, patch, text, timestamp};
 
 /// Stores a turn as a hook would have. The `style` is what it can be matched by: 0 its trace id, 1 its
 /// start, 2 its number.

@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::backfill::Backfill;
-use crate::case::{files_below, fixture};
-use crate::live::fire;
+use crate::langfuse::backfill::Backfill;
+use crate::langfuse::live::fire;
+use crate::support::case::{files_below, fixture};
 
 /// The lines have old dates, which must not count as time gone by.
 const NEVER_SETTLES: [&str; 2] = ["--settle", "100000d"];

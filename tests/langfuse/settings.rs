@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::backfill::{Backfill, recent};
-use crate::case::{files_below, stderr};
-use crate::generate::thread::{Thread, call};
-use crate::server::{PUBLIC_KEY, SECRET_KEY};
+use crate::langfuse::backfill::{Backfill, recent};
+use crate::langfuse::server::{PUBLIC_KEY, SECRET_KEY};
+use crate::support::case::{files_below, stderr};
+use crate::support::generate::thread::{Thread, call};
 
 #[test]
 fn there_is_no_default_server_and_wrong_keys_get_no_text() {

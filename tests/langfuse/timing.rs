@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use crate::backfill::{Backfill, recent};
-use crate::generate::thread::{Thread, call, patch, text};
+use crate::langfuse::backfill::{Backfill, recent};
+use crate::support::generate::thread::{Thread, call, patch, text};
 
 const DEFAULT: [&str; 2] = ["--settle", "30m"];
 

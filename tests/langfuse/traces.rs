@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::backfill::{Backfill, VERSIONS};
-use crate::generate::thread::{MODEL, Thread, api_id, call, patch, text};
+use crate::langfuse::backfill::{Backfill, VERSIONS};
+use crate::support::generate::thread::{MODEL, Thread, api_id, call, patch, text};
 
 /// `TURNLAKE_HISTORY=folder` sends another history.
 #[test]

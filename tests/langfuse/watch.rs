@@ -4,10 +4,10 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::backfill::{Backfill, recent};
-use crate::case::stderr;
-use crate::generate::thread::{Thread, call, text};
-use crate::live::eventually;
+use crate::langfuse::backfill::{Backfill, recent};
+use crate::langfuse::live::eventually;
+use crate::support::case::stderr;
+use crate::support::generate::thread::{Thread, call, text};
 
 #[test]
 fn steps_appear_as_they_finish_a_running_subagents_too() {

@@ -4,8 +4,8 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::laptop::{Laptop, URL, failure, session, success};
-use crate::server::{Fate, Server};
+use crate::push::laptop::{Laptop, URL, failure, session, success};
+use crate::push::server::{Fate, Server};
 
 const NOT_OURS: &str = "is not what this lake last pushed";
 

@@ -2,9 +2,9 @@
 
 use std::thread;
 
-use crate::case::stderr;
-use crate::laptop::{Laptop, URL, failure, success};
-use crate::server::{Conditions, Fate, Server};
+use crate::push::laptop::{Laptop, URL, failure, success};
+use crate::push::server::{Conditions, Fate, Server};
+use crate::support::case::stderr;
 
 #[test]
 fn a_push_that_is_killed_at_any_upload_is_carried_on_even_after_another_export() {
@@ -109,7 +109,10 @@ fn a_refusal_says_what_to_do_and_repeats_no_secret() {
         server.state().refusal = Some((status, code));
         let output = laptop.pusher(URL).env("AWS_SESSION_TOKEN", &token).env("AWS_MAX_ATTEMPTS", "2").output();
         let said = failure(output.unwrap(), advice);
-        assert!(![&token, crate::laptop::KEY_ID, "Signature="].iter().any(|secret| said.contains(secret)), "{said}");
+        assert!(
+            ![&token, crate::push::laptop::KEY_ID, "Signature="].iter().any(|secret| said.contains(secret)),
+            "{said}"
+        );
         assert_eq!(std::mem::take(&mut server.state().requests).len(), if status == 503 { 2 } else { 1 });
     }
 }

@@ -9,9 +9,9 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::case::{Case, files_below, stderr};
-use crate::generate::thread::{Thread, api_id, call};
-use crate::server::{Fate, Server};
+use crate::push::server::{Fate, Server};
+use crate::support::case::{Case, files_below, stderr};
+use crate::support::generate::thread::{Thread, api_id, call};
 
 pub const URL: &str = "s3://bucket/team";
 pub const KEY_ID: &str = "id-from-the-environment";

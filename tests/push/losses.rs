@@ -4,11 +4,12 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::case::TABLES;
-use crate::generate::history::History;
-use crate::generate::thread::uuid;
-use crate::laptop::{Laptop, session};
-use crate::server::Server;
+use crate::push::laptop::{Laptop, session};
+use crate::push::server::Server;
+use crate::support::case::TABLES;
+use crate::support::generate::history::History;
+use crate::support::generate::thread::uuid;
+use crate::support::seeds::seeds;
 
 fn with_new_ids(line: &mut Value, session: &str) {
     line["sessionId"] = session.into();
@@ -77,8 +78,7 @@ fn a_file_from_an_old_backup_is_not_mirrored() {
 
 #[test]
 fn no_random_history_with_its_forks_and_forgets_is_taken_for_a_loss() {
-    let seeds = std::env::var("TURNLAKE_PUSH_SEEDS").map_or(8, |seeds| seeds.parse().unwrap());
-    for seed in 0..seeds {
+    for seed in seeds(8) {
         let (server, mut chance) = (Server::start(), fastrand::Rng::with_seed(seed));
         let (laptop, history) = (Laptop::empty(&server, "one"), History::random(seed, 4, 6, 3));
         let mut lengths = vec![0; history.files.len()];

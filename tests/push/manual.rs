@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use crate::case::{Case, stderr};
+use crate::support::case::{Case, stderr};
 
 #[track_caller]
 fn printed(command: &mut Command) -> String {

@@ -12,7 +12,7 @@ use parking_lot::{Mutex, MutexGuard};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use crate::http::{Request, receive};
+use crate::support::http::{Request, receive};
 
 pub const ROLE_KEY_ID: &str = "id-of-the-role";
 

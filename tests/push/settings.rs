@@ -3,8 +3,8 @@
 use std::fs;
 use std::process::Command;
 
-use crate::laptop::{KEY_ID, Laptop, URL, failure, success};
-use crate::server::{ROLE_KEY_ID, Server};
+use crate::push::laptop::{KEY_ID, Laptop, URL, failure, success};
+use crate::push::server::{ROLE_KEY_ID, Server};
 
 fn configure(laptop: &Laptop, name: &str, text: &str) {
     let folder = laptop.home.path().join(".aws");

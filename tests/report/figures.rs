@@ -1,7 +1,7 @@
 use serde_json::json;
 
-use crate::case::{Case, stderr};
-use crate::generate::thread::{Thread, text};
+use crate::support::case::{Case, stderr};
+use crate::support::generate::thread::{Thread, text};
 
 fn calls_at(times: &[&str]) -> Case {
     let mut thread = Thread::new("a");

@@ -3,8 +3,8 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use crate::case::{Case, TABLES, files_below, stderr};
-use crate::generate::thread::{Thread, text};
+use crate::support::case::{Case, TABLES, files_below, stderr};
+use crate::support::generate::thread::{Thread, text};
 
 fn small_lake(flags: &[&str]) -> Case {
     let case = Case::new();

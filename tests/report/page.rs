@@ -3,8 +3,8 @@ use std::collections::BTreeSet;
 use regex::Regex;
 use serde_json::json;
 
-use crate::case::Case;
-use crate::generate::thread::Thread;
+use crate::support::case::Case;
+use crate::support::generate::thread::Thread;
 
 /// The series, period and value of each bar and point.
 fn marks(page: &str) -> BTreeSet<[&str; 3]> {

@@ -2,8 +2,8 @@
 
 use regex::Regex;
 
-use crate::case::{Case, stderr};
-use crate::generate::thread::Thread;
+use crate::support::case::{Case, stderr};
+use crate::support::generate::thread::Thread;
 
 const NAMED: [&str; 5] = ["project", "model", "branch", "session", "tool"];
 

@@ -11,7 +11,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 use walkdir::WalkDir;
 
-use crate::generate::thread::Thread;
+use crate::support::generate::thread::Thread;
 
 pub const TABLES: [(&str, &str); 5] = [
     ("sessions", "session_id"),

@@ -12,8 +12,6 @@ use crate::lake::part::{Encoded, Part, PartWriter};
 use crate::model::{Row, Sessions};
 use crate::spill::{Key, Link, SpillReader};
 
-const READ_AHEAD: usize = 32 << 10;
-
 /// Brings a row up to date with the rest of the lake, and returns whether it stays.
 pub type Revise<'a, R> = &'a (dyn Fn(&mut R) -> bool + Sync);
 
@@ -97,7 +95,7 @@ impl<'a, R: Row> Table<'a, R> {
         }
         let rows_before: i64 = part.groups()[..group].iter().map(|group| group.num_rows()).sum();
         let places = (0..wanted.len()).filter(|place| wanted[*place]);
-        let mut spill = self.spill.lock().reader(READ_AHEAD);
+        let mut spill = self.spill.lock().reader();
         // Most sightings are copies that change nothing, so the rest of the group is not read yet.
         let mut changes = HashMap::default();
         for (before, place) in part.read::<R>(group, Some(wanted.clone()))?.into_iter().zip(places) {
@@ -146,7 +144,7 @@ impl<'a, R: Row> Table<'a, R> {
             weight >= BATCH_BYTES
         });
         batches.collect::<Vec<_>>().into_iter().par_bridge().try_for_each(|batch| {
-            let mut spill = self.spill.lock().reader(READ_AHEAD);
+            let mut spill = self.spill.lock().reader();
             let mut rows = Vec::with_capacity(batch.len());
             for link in batch {
                 if let Some(mut row) = self.gather(*link, &mut spill, round)?

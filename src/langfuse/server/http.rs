@@ -87,6 +87,7 @@ impl<'a> Http<'a> {
     pub fn new(address: &Address, patience: Duration, progress: &'a dyn Progress) -> Result<Self> {
         let mut client = Client::builder()
             .user_agent(concat!("turnlake/", env!("CARGO_PKG_VERSION")))
+            .http1_only()
             .timeout(address.timeout)
             .connect_timeout(address.timeout.min(Duration::from_secs(30)) / 2)
             // The keys and the text go to the address given and no other.

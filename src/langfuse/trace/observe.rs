@@ -5,14 +5,13 @@ use memchr::memmem;
 use parking_lot::RwLock;
 use serde_json::json;
 
-use super::stage::Bundle;
+use super::bundle::{Bundle, BundleReader};
 use super::text::{Excerpt, prefix};
 use super::{Kind, Level, Observation, Pace, Payload, Placement, Staged, StagedTurn, chat};
 use crate::langfuse::ids::SpanId;
 use crate::langfuse::ledger::{Ledger, State};
 use crate::model::{Status, Time, Tool, Turn, Usage, UsageKind};
 use crate::redact::MARK;
-use crate::spill::SpillReader;
 
 pub struct Observer<'a> {
     pub staged: &'a Staged,
@@ -49,16 +48,16 @@ impl Observer<'_> {
         turn: &StagedTurn,
         placement: &Placement,
         pace: &Pace,
-        reader: &mut SpillReader,
+        reader: &mut BundleReader,
         emit: Emit,
     ) -> Result<Verdict> {
         let has_children = self.ledger.read().trace_of(placement.span.as_parent()).is_some();
         let mut visit = Visit { observer: self, turn, placement, pace, has_children, verdict: Verdict::default() };
-        let own = Bundle::read(reader, turn.link)?;
+        let own = reader.read(turn.link)?;
         let (row, texts) = own.turn.as_ref().context("a staged turn is missing")?;
         let mut previous = Bundle::default();
         for (index, (_, link)) in turn.generations.iter().enumerate() {
-            let bundle = Bundle::read(reader, *link)?;
+            let bundle = reader.read(*link)?;
             let input = || if index == 0 { chat::prompts(texts[0].as_str()) } else { chat::results(&previous.tools) };
             visit.generation(&bundle, index + 1, input, emit)?;
             bundle.tools.iter().try_for_each(|(tool, texts)| visit.tool(tool, texts, emit))?;

@@ -1,38 +1,14 @@
-//! Regroups finished rows by turn. Their text waits on disk; memory holds an outline.
-
-use std::path::PathBuf;
+//! The outline of the turns that are about to be sent.
 
 use anyhow::Result;
 use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 
-use super::text::Excerpt;
+use super::bundle::{BundleReader, Texts, key};
 use crate::lake::Update;
 use crate::langfuse::ids::SpanId;
-use crate::model::{Generation, Label, LinkSource, Origin, Rows, Status, Time, Tool, Turn, TurnId, Usage, digest};
-use crate::spill::{Key, Link, Spill, SpillReader};
-
-/// A row with its text taken out and cut.
-#[derive(Serialize, Deserialize)]
-enum Piece {
-    Turn(Box<(Turn, [Excerpt; 2])>),
-    Generation(Box<(Generation, [Excerpt; 2])>),
-    Tool(Box<(Tool, [Excerpt; 2])>),
-    Usage(Box<Usage>),
-}
-
-/// The rows of one turn that belong to no generation, or those of one generation.
-#[derive(Default)]
-pub struct Bundle {
-    /// With its prompt and response.
-    pub turn: Option<(Turn, [Excerpt; 2])>,
-    /// With its text and thinking.
-    pub generation: Option<(Generation, [Excerpt; 2])>,
-    /// With their input and output.
-    pub tools: Vec<(Tool, [Excerpt; 2])>,
-    pub usage: Vec<Usage>,
-}
+use crate::model::{Generation, Label, LinkSource, Origin, Rows, Status, Time, Turn, TurnId, digest};
+use crate::spill::{Key, Link, Spill};
 
 pub struct StagedTurn {
     pub id: TurnId,
@@ -86,10 +62,6 @@ struct ParentCall {
     generation: SpanId,
     ended_at: Option<Time>,
     has_failed: bool,
-}
-
-fn key(span: SpanId) -> Key {
-    Key::of_bytes(&span.0.to_le_bytes())
 }
 
 impl Outline {
@@ -183,60 +155,21 @@ impl Outline {
 }
 
 impl Staged {
-    pub fn new(update: &Update, spill_path: PathBuf, max_chars: usize) -> Result<Self> {
-        let (outline, spill) = (Mutex::new(Outline::default()), Mutex::new(Spill::new(spill_path)));
+    pub fn new(update: &Update, texts: Texts) -> Result<Self> {
+        let outline = Mutex::new(Outline::default());
         update.read(&|rows| {
             outline.lock().add(&rows);
-            let cut = |texts: [&mut Option<String>; 2], describes| {
-                texts.map(|text| Excerpt::new(text.take(), max_chars, describes))
-            };
-            let turns = rows.turns.into_iter().map(|mut row| {
-                let texts = cut([&mut row.prompt, &mut row.response], true);
-                (SpanId::of_turn(row.place.turn_id), Piece::Turn(Box::new((row, texts))))
-            });
-            let generations = rows.generations.into_iter().map(|mut row| {
-                let texts = cut([&mut row.text, &mut row.thinking], false);
-                (SpanId::of_call(&row.generation_id), Piece::Generation(Box::new((row, texts))))
-            });
-            let tools = rows.tools.into_iter().map(|mut row| {
-                let texts = cut([&mut row.input, &mut row.output], false);
-                (SpanId::of_call(&row.generation_id), Piece::Tool(Box::new((row, texts))))
-            });
-            let usage = rows.usage.into_iter().map(|row| {
-                (
-                    row.generation_id.as_deref().map_or(SpanId::of_turn(row.place.turn_id), SpanId::of_call),
-                    Piece::Usage(Box::new(row)),
-                )
-            });
-            let mut bytes = Vec::new();
-            turns.chain(generations).chain(tools).chain(usage).try_for_each(|(bundle, piece)| {
-                bytes.clear();
-                postcard::to_io(&piece, &mut bytes)?;
-                spill.lock().push(key(bundle), &bytes)
-            })
+            texts.bundle(rows)
         })?;
-        let (mut outline, mut spill) = (outline.into_inner(), spill.into_inner());
+        let (mut outline, mut spill) = (outline.into_inner(), texts.spill.into_inner());
         let source_paths = std::mem::take(&mut outline.source_paths);
         Ok(Self { turns: outline.into_turns(&spill.take()?), source_paths, spill })
     }
 
-    pub fn reader(&self) -> SpillReader {
-        self.spill.reader(0)
-    }
-}
-
-impl Bundle {
-    pub fn read(reader: &mut SpillReader, mut link: Link) -> Result<Self> {
-        let mut bundle = Self::default();
-        while let Some(piece) = reader.next(&mut link)? {
-            match piece {
-                Piece::Turn(turn) => bundle.turn = Some(*turn),
-                Piece::Generation(generation) => bundle.generation = Some(*generation),
-                Piece::Tool(tool) => bundle.tools.push(*tool),
-                Piece::Usage(usage) => bundle.usage.push(*usage),
-            }
+    pub fn reader(&self) -> BundleReader {
+        BundleReader {
+            pieces: std::array::from_fn(|_| self.spill.reader()),
+            texts: std::array::from_fn(|_| self.spill.reader()),
         }
-        bundle.tools.sort_by(|(a, _), (b, _)| (a.started_at, &a.tool_id).cmp(&(b.started_at, &b.tool_id)));
-        Ok(bundle)
     }
 }

@@ -8,7 +8,8 @@ use object_store::StaticCredentialProvider;
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key, AwsCredential};
 use serde_json::Value;
 
-use super::profile::{Profile, variable};
+use super::profile::Profile;
+use crate::environment::variable;
 
 pub fn add(builder: AmazonS3Builder, profile: &Profile, asks_instance_metadata: bool) -> Result<AmazonS3Builder> {
     let has = |keys: &[Key]| keys.iter().all(|key| builder.get_config_value(key).is_some());

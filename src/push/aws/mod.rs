@@ -10,7 +10,8 @@ use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key};
 use object_store::{Certificate, ClientOptions, RetryConfig};
 use reqwest::Url;
 
-use profile::{Profile, variable};
+use crate::environment::variable;
+use profile::Profile;
 
 /// Enough for a full file at 300 kbit/s. The default of 30 seconds is meant for a data centre.
 const TIMEOUT: Duration = Duration::from_secs(600);

@@ -6,11 +6,8 @@ use std::path::PathBuf;
 use anyhow::{Result, anyhow, ensure};
 use ini::{Ini, ParseOption};
 
+use crate::environment::variable;
 use crate::files;
-
-pub fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
-}
 
 /// Has no `Debug`, so that its keys cannot end up in a message.
 pub struct Profile {

@@ -9,8 +9,8 @@ use prost::Message;
 use serde_json::{Map, Value, json};
 
 use super::State;
-use super::http::{Request, Response};
-use crate::generate::thread::patch;
+use crate::support::generate::thread::patch;
+use crate::support::http::{Request, Response};
 
 /// Text that looks like JSON comes back parsed.
 fn plain(value: &AnyValue) -> Value {

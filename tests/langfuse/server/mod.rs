@@ -1,6 +1,5 @@
 //! A stand-in for Langfuse 2, 3 and 4, with their ways of losing and doubling data, and faults on demand.
 
-mod http;
 mod ingest;
 mod read;
 
@@ -12,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use http::{Request, Response};
+use crate::support::http::{self, Request, Response};
 
 pub const PUBLIC_KEY: &str = "made-up-public";
 pub const SECRET_KEY: &str = "made-up-private";

@@ -1,4 +1,4 @@
-//! The variables that Langfuse's users already have.
+//! Environment variables, and those that Langfuse's users already have. An empty one is not set.
 
 use std::str::FromStr;
 

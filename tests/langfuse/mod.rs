@@ -1,13 +1,8 @@
 //! `turnlake langfuse`, through the binary and against a server on loopback.
 
 mod backfill;
-#[expect(dead_code, reason = "the tests of export use the rest")]
-#[path = "../support/case.rs"]
-mod case;
 mod faults;
 mod files;
-#[path = "../support/generate/mod.rs"]
-mod generate;
 #[cfg(unix)]
 mod hook;
 #[cfg(unix)]
@@ -15,8 +10,6 @@ mod live;
 mod other_senders;
 #[cfg(unix)]
 mod replay;
-#[path = "../support/seeds.rs"]
-mod seeds;
 mod server;
 mod settings;
 mod timing;

@@ -1,6 +1,6 @@
 //! Just enough HTTP/1.1 to be able to misbehave.
 
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, Write};
 use std::net::TcpStream;
 
 use reqwest::Url;
@@ -39,32 +39,37 @@ impl Response {
     }
 }
 
+/// `None` once the client has hung up.
+pub fn receive(reader: &mut impl BufRead) -> io::Result<Option<Request>> {
+    let mut head = Vec::new();
+    while !head.ends_with(b"\r\n\r\n") {
+        if reader.read_until(b'\n', &mut head)? == 0 {
+            return Ok(None);
+        }
+    }
+    let mut headers = [httparse::EMPTY_HEADER; 32];
+    let mut parsed = httparse::Request::new(&mut headers);
+    parsed.parse(&head).unwrap();
+    let target = parsed.path.unwrap().to_owned();
+    let mut request = Request {
+        method: parsed.method.unwrap().to_owned(),
+        url: Url::parse("http://server").unwrap().join(&target).unwrap(),
+        headers: parsed
+            .headers
+            .iter()
+            .map(|header| (header.name.to_owned(), String::from_utf8_lossy(header.value).into_owned()))
+            .collect(),
+        body: Vec::new(),
+        target,
+    };
+    request.body.resize(request.header("content-length").parse().unwrap_or(0), 0);
+    reader.read_exact(&mut request.body)?;
+    Ok(Some(request))
+}
+
 pub fn serve(mut stream: TcpStream, answer: impl Fn(&Request) -> Response) -> io::Result<()> {
     let mut reader = BufReader::new(stream.try_clone()?);
-    loop {
-        let mut head = Vec::new();
-        while !head.ends_with(b"\r\n\r\n") {
-            if reader.read_until(b'\n', &mut head)? == 0 {
-                return Ok(());
-            }
-        }
-        let mut headers = [httparse::EMPTY_HEADER; 32];
-        let mut parsed = httparse::Request::new(&mut headers);
-        parsed.parse(&head).unwrap();
-        let target = parsed.path.unwrap().to_owned();
-        let mut request = Request {
-            method: parsed.method.unwrap().to_owned(),
-            url: Url::parse("http://server").unwrap().join(&target).unwrap(),
-            headers: parsed
-                .headers
-                .iter()
-                .map(|header| (header.name.to_owned(), String::from_utf8_lossy(header.value).into_owned()))
-                .collect(),
-            body: Vec::new(),
-            target,
-        };
-        request.body.resize(request.header("content-length").parse().unwrap_or(0), 0);
-        reader.read_exact(&mut request.body)?;
+    while let Some(request) = receive(&mut reader)? {
         let (status, extra, body) = match answer(&request) {
             Response::Json(status, body) => (status, String::new(), body.to_string()),
             Response::RateLimit(seconds) => {
@@ -77,4 +82,5 @@ pub fn serve(mut stream: TcpStream, answer: impl Fn(&Request) -> Response) -> io
             format!("HTTP/1.1 {status} X\r\n{extra}content-length: {}\r\n\r\n{body}", body.len()).as_bytes(),
         )?;
     }
+    Ok(())
 }

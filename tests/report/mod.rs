@@ -1,12 +1,6 @@
 //! `turnlake report` and `views.sql`, through the binary. `tests/queries.py` holds them against DuckDB.
 
-#[allow(dead_code)]
-#[path = "../support/case.rs"]
-mod case;
 mod figures;
-#[allow(dead_code)]
-#[path = "../support/generate/mod.rs"]
-mod generate;
 mod lakes;
 mod page;
 mod text;
@@ -15,8 +9,8 @@ use std::process::{Command, Output};
 
 use serde_json::{Value, json};
 
-use case::{Case, stderr};
-use generate::thread::{Thread, api_id, call};
+use crate::support::case::{Case, stderr};
+use crate::support::generate::thread::{Thread, api_id, call, text};
 
 impl Case {
     fn report_command(&self, flags: &str) -> Command {
@@ -83,7 +77,7 @@ impl Thread {
     /// A turn in a folder and on a branch, which costs $3.
     fn work(&mut self, name: &str, folder: &str, branch: &str) -> &mut Self {
         let place = json!({ "cwd": folder, "gitBranch": branch });
-        self.user("go").with(place.clone()).reply(name, generate::thread::text("done")).with(place).weighs(1)
+        self.user("go").with(place.clone()).reply(name, text("done")).with(place).weighs(1)
     }
 
     /// A line of the response `name` that calls a tool.

@@ -1,0 +1,6 @@
+//! What the tests of all commands share.
+
+pub mod case;
+pub mod generate;
+pub mod http;
+pub mod seeds;
