@@ -88,7 +88,12 @@ impl Archive {
 
     /// The inner error is this file's alone. `None` if there is nothing to note.
     pub fn stage(&self, offer: &Offer, number: usize, packer: &mut Packer) -> Result<io::Result<Option<Staged>>> {
-        let path = self.staging().join(number.to_string());
+        // Files in one folder are created one at a time.
+        let folder = self.staging().join(rayon::current_thread_index().unwrap_or(0).to_string());
+        if !folder.exists() {
+            files::create_folder(&folder)?;
+        }
+        let path = folder.join(number.to_string());
         for _ in 0..ATTEMPTS {
             match self.attempt(offer, path.clone(), packer).map_err(anyhow::Error::downcast::<io::Error>) {
                 Ok(staged) => return Ok(Ok(staged)),

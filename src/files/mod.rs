@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use xxhash_rust::xxh3::xxh3_64;
 
 pub use lock::{lock, lock_for_reading, try_lock, wait_for_lock};
-pub use source::{Fault, Links, Problem, Stamp, open, stamp};
+pub use source::{Fault, Links, Problem, Stamp, is_dead_link, open, stamp};
 
 /// From this many files on, one sync of their whole file system is quicker.
 #[cfg(target_os = "linux")]

@@ -38,6 +38,11 @@ pub fn stamp(path: &Path) -> io::Result<Stamp> {
     Stamp::of(&fs::metadata(path)?)
 }
 
+/// Whether the system's `error` only says that `path` is a link that loops.
+pub fn is_dead_link(path: &Path, error: &io::Error) -> bool {
+    error.raw_os_error().is_some() && error.kind() != ErrorKind::PermissionDenied && path.is_symlink()
+}
+
 #[derive(PartialEq)]
 pub enum Links {
     Follow,
@@ -80,11 +85,8 @@ impl Problem {
     /// `None` where nothing is hidden: by a link that loops or leads nowhere, or a folder that just went.
     pub fn of_walk(error: &walkdir::Error) -> Option<Self> {
         let (path, cause) = error.path().zip(error.io_error())?;
-        let hides_something = match cause.kind() {
-            ErrorKind::NotFound | ErrorKind::NotADirectory => false,
-            ErrorKind::PermissionDenied => true,
-            _ => !path.is_symlink(),
-        };
+        let hides_something =
+            !matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) && !is_dead_link(path, cause);
         hides_something.then(|| Self::new(path, cause))
     }
 }

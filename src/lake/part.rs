@@ -7,11 +7,11 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use arrow_array::{BooleanArray, RecordBatch};
-use arrow_schema::{Schema, SchemaRef};
+use arrow_schema::{DataType, Schema, SchemaRef};
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder, RowSelection};
 use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::arrow::{ArrowSchemaConverter, ProjectionMask};
-use parquet::basic::Compression;
+use parquet::basic::{Compression, Encoding};
 use parquet::column::writer::ColumnCloseResult;
 use parquet::file::metadata::{KeyValue, RowGroupMetaData};
 use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesPtr};
@@ -25,6 +25,8 @@ use super::{Layout, PartFile, PartName, with_mend};
 use crate::columnar::{Columns, Spread, columns_of};
 use crate::files::{cannot_write, create_file, rename};
 
+/// A page waits in memory, uncompressed, until it is full.
+const PAGE_ROWS: usize = 4096;
 const DESCRIPTOR_KEY: &str = "turnlake";
 
 /// How a table's files are laid out.
@@ -45,6 +47,7 @@ impl Format {
         let mut properties = WriterProperties::builder()
             .set_compression(Compression::ZSTD(Default::default()))
             .set_dictionary_enabled(false)
+            .set_data_page_row_count_limit(PAGE_ROWS)
             .set_statistics_enabled(EnabledStatistics::None)
             .set_offset_index_disabled(true)
             .set_key_value_metadata(Some(vec![
@@ -53,6 +56,14 @@ impl Format {
             ]));
         for column in &columns {
             let name = column.field.name().as_str();
+            let is_whole_number = matches!(column.field.data_type(), DataType::Int64 | DataType::Timestamp(..));
+            if is_whole_number {
+                properties = properties.set_column_encoding(name.into(), Encoding::DELTA_BINARY_PACKED);
+            }
+            // Their encodings leave zstd little to gain, and every run reads most of them.
+            if is_whole_number || column.spread == Spread::Repeated {
+                properties = properties.set_column_compression(name.into(), Compression::UNCOMPRESSED);
+            }
             properties = properties.set_column_dictionary_enabled(name.into(), column.spread == Spread::Repeated);
             if column.spread != Spread::Free && !name.starts_with('_') {
                 properties = properties.set_column_statistics_enabled(name.into(), EnabledStatistics::Chunk);

@@ -31,7 +31,7 @@ impl TurnId {
     }
 
     pub fn from_hex(digits: &str) -> Option<Self> {
-        u128::from_str_radix(digits, 16).ok().filter(|_| digits.len() == 32).map(|id| Self(id.to_be_bytes()))
+        hex::FromHex::from_hex(digits).ok().map(Self)
     }
 
     pub fn to_bytes(self) -> [u8; 16] {
@@ -71,7 +71,15 @@ impl Cell for TurnId {
     }
 
     fn from_array(array: &dyn Array) -> Option<Vec<Option<Self>>> {
-        read_strings(array, Self::from_hex)
+        // Neighbours mostly belong to one turn.
+        let (mut digits, mut id) = (String::new(), None);
+        read_strings(array, |value| {
+            if digits != value {
+                value.clone_into(&mut digits);
+                id = Self::from_hex(value);
+            }
+            id
+        })
     }
 
     fn bytes(&self) -> usize {

@@ -5,16 +5,16 @@ mod belongings;
 mod names;
 mod roots;
 mod source;
+mod walk;
 
 use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use rayon::prelude::*;
-use walkdir::{DirEntry, WalkDir};
 
-use crate::archive::{Catalog, Layout, MARKER};
+use crate::archive::{Catalog, Layout};
 use crate::files::{self, Problem};
 use crate::forgotten::Forgotten;
 pub use archived::is_archived_transcript;
@@ -22,6 +22,7 @@ pub use belongings::{Belongings, belongings};
 pub use names::{Identity, Role, identify, is_transcript, main_transcript, session_in_path, transcript_of};
 pub use roots::default_roots;
 pub use source::{Content, Source, SourceKey};
+use walk::{Found, walk};
 
 #[derive(Default)]
 pub struct Scan {
@@ -71,23 +72,20 @@ pub fn scan(roots: &[PathBuf]) -> Scan {
     scan
 }
 
-#[derive(Default)]
-struct Found {
-    transcripts: Vec<PathBuf>,
-    archives: Vec<Layout>,
-}
-
 impl Scan {
     fn add_root(&mut self, root: PathBuf) {
         let (key, sources_before, mut found) = (SourceKey::of(&root), self.sources.len(), Found::default());
         if let Some(layout) = Layout::around(&root) {
             found.archives.push(layout);
         } else if root.is_dir() {
-            self.walk(&root, &mut found);
+            found = walk(&root);
         } else {
+            found = walk(&root.with_extension("").join("subagents"));
             found.transcripts.push(root.clone());
-            self.walk(&root.with_extension("").join("subagents"), &mut found);
         }
+        self.folders.append(&mut found.folders);
+        self.problems.append(&mut found.problems);
+        self.skipped_files += found.skipped_files;
         for layout in found.archives {
             // An earlier copy of a transcript has `.jsonl` in the middle of its name, and still has when packed.
             found
@@ -109,35 +107,9 @@ impl Scan {
         self.empty_roots.extend(is_empty.then_some(root));
         self.roots.push(key);
     }
-
-    fn walk(&mut self, root: &Path, found: &mut Found) {
-        // Links that fan out and meet again would take exponential time.
-        let mut linked = HashSet::default();
-        let is_new = |entry: &DirEntry| {
-            let is_linked_folder = entry.depth() > 0 && entry.path_is_symlink() && entry.file_type().is_dir();
-            !is_linked_folder
-                || fs::canonicalize(entry.path()).is_ok_and(|target| !target.starts_with(root) && linked.insert(target))
-        };
-        for entry in WalkDir::new(root).follow_links(true).into_iter().filter_entry(is_new) {
-            match entry {
-                Ok(entry) if entry.file_type().is_dir() => self.folders.push(entry.into_path()),
-                Ok(entry) => {
-                    let name = entry.file_name().to_string_lossy();
-                    if names::is_transcript(&name) {
-                        found.transcripts.push(entry.into_path());
-                    } else if name == MARKER {
-                        found.archives.extend(Layout::around(entry.path()));
-                    } else if name.ends_with(".jsonl") {
-                        self.skipped_files += 1;
-                    }
-                }
-                Err(error) => self.problems.extend(Problem::of_walk(&error)),
-            }
-        }
-    }
 }
 
-/// `None` if the file has just been deleted.
+/// `None` if the file has just been deleted, or is a link that leads nowhere.
 fn source(path: PathBuf, root: SourceKey) -> Result<Option<Source>, Problem> {
     match files::stamp(&path) {
         Ok(stamp) => Ok(Some(Source {
@@ -149,7 +121,7 @@ fn source(path: PathBuf, root: SourceKey) -> Result<Option<Source>, Problem> {
             revision: 0,
             archived: None,
         })),
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        Err(error) if error.kind() == ErrorKind::NotFound || files::is_dead_link(&path, &error) => Ok(None),
         Err(error) => Err(Problem::new(&path, error)),
     }
 }

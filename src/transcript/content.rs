@@ -24,6 +24,19 @@ impl<'a> Json<'a> {
         self.0.get(key).map(Self).unwrap_or_default()
     }
 
+    /// Several fields in one pass.
+    #[inline]
+    pub fn pick<const N: usize>(self, keys: [&str; N]) -> [Self; N] {
+        let mut values = [Self::default(); N];
+        for (key, value) in self.fields() {
+            if let Some(place) = keys.iter().position(|wanted| *wanted == key).filter(|place| !values[*place].exists())
+            {
+                values[place] = value;
+            }
+        }
+        values
+    }
+
     pub fn fields(self) -> impl Iterator<Item = (&'a str, Self)> {
         self.0.as_object().into_iter().flat_map(|object| object.iter()).map(|(key, value)| (key, Self(value)))
     }
@@ -123,21 +136,23 @@ impl<'a> Json<'a> {
 
 /// Hands out one shared copy of each recent name, so that a line costs few allocations.
 #[derive(Default)]
-pub struct Labels(HashSet<Label>);
+pub struct Labels {
+    all: HashSet<Label>,
+    /// By their length. Most lines repeat the names of the line before.
+    latest: [Label; 32],
+}
 
 impl Labels {
     pub fn get(&mut self, name: Option<&str>) -> Option<Label> {
         let name = name?;
-        if let Some(label) = self.0.get(name) {
-            return Some(label.clone());
+        let latest = &mut self.latest[name.len() % 32];
+        if **latest != *name {
+            if self.all.len() == 512 {
+                self.all.clear();
+            }
+            *latest = self.all.get(name).cloned().unwrap_or_else(|| name.into());
+            self.all.extend((name.len() <= 512).then(|| latest.clone()));
         }
-        if self.0.len() == 512 {
-            self.0.clear();
-        }
-        let label = Label::from(name);
-        if name.len() <= 512 {
-            self.0.insert(label.clone());
-        }
-        Some(label)
+        Some(latest.clone())
     }
 }

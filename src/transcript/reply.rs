@@ -35,14 +35,15 @@ pub struct ReplyReader<'a> {
 impl ReplyReader<'_> {
     pub fn read(&mut self, fields: &ReplyFields) -> Option<Body> {
         let message = Some(fields.message).filter(|message| message.exists())?;
-        let (model, content, usage) = (message.get("model").name(), message.get("content"), message.get("usage"));
+        let [model, content, usage, stop_reason, id] = message.pick(["model", "content", "usage", "stop_reason", "id"]);
+        let (model, id) = (model.name(), id.name());
         if model == Some("<synthetic>") || fields.is_error && usage.get("output_tokens").count() == 0 {
             return notice(content.content_text(self.keeps_content), fields).map(Body::Notice);
         }
-        let stop_reason = self.labels.get(message.get("stop_reason").name());
+        let stop_reason = self.labels.get(stop_reason.name());
         let mut meter = meter(usage, stop_reason.is_some(), self.labels);
         // After a broken stream the client writes the rest of the response under a phantom id.
-        let id = message.get("id").name();
+
         let real_id = id.and_then(|id| id.strip_prefix("msg_cut_"));
         if real_id.is_some() || fields.was_cut {
             meter.cut();
@@ -52,9 +53,10 @@ impl ReplyReader<'_> {
         let mut blocks = Vec::with_capacity(1);
         for json in content.items() {
             let kind = json.get("type").text().unwrap_or("text");
-            let identity = ["text", "id", "tool_use_id", "signature", "thinking", "data"]
+            let identity = json
+                .pick(["text", "id", "tool_use_id", "signature", "thinking", "data"])
                 .into_iter()
-                .find_map(|key| json.get(key).name());
+                .find_map(Json::name);
             let identity = identity.or(json.text()).unwrap_or(kind);
             content_digest = digest_of(&[&content_digest.to_le_bytes(), kind.as_bytes(), identity.as_bytes()]);
             blocks.extend(self.block(kind, json));

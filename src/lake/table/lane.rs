@@ -10,7 +10,7 @@ use crate::columnar::Columns;
 use crate::lake::part::{Encoded, Format, GroupEncoder};
 
 /// How many bytes of rows are encoded at a time.
-pub const BATCH_BYTES: usize = 256 << 10;
+pub const BATCH_BYTES: usize = 64 << 10;
 /// The size of a row group before compression, which is what one changed row costs to write again.
 const GROUP_BYTES: usize = 4 << 20;
 

@@ -20,6 +20,7 @@ pub struct Response {
     pub meter: Meter,
     side_calls: Vec<SideCall>,
     /// The digests of the blocks so far; some clients repeat them on every line.
+    first_blocks: [u64; 4],
     blocks: HashSet<u64>,
     /// Where the latest block starts in the text, and in the thinking.
     latest_starts: [usize; 2],
@@ -38,6 +39,7 @@ impl Response {
             waits_for_tools: false,
             meter: Meter { output_is_partial: true, ..Meter::default() },
             side_calls: Vec::new(),
+            first_blocks: [0; 4],
             blocks: HashSet::default(),
             latest_starts: [0; 2],
         }
@@ -84,7 +86,12 @@ impl Response {
 
     /// Whether the response did not have this block before.
     pub fn is_new_block(&mut self, kind: &str, identity: &str) -> bool {
-        self.blocks.insert(digest_of(&[kind.as_bytes(), identity.as_bytes()]))
+        let block = digest_of(&[kind.as_bytes(), identity.as_bytes()]);
+        // Few responses have more, and a set for each would cost more than the rest of it.
+        match self.first_blocks.iter_mut().find(|known| [0, block].contains(known)) {
+            Some(known) => std::mem::replace(known, block) == 0,
+            None => self.blocks.insert(block),
+        }
     }
 
     pub fn add_text(&mut self, block: String, is_thinking: bool) {
