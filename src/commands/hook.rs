@@ -94,8 +94,13 @@ pub fn run(
         Err(_) if stopped == Stopped::Session => {}
         Err(error) => progress.warn(&format!("cannot read {}: {error}", transcript.display())),
         Ok(_) => {
-            let session_id = session_in_file(&transcript).or(session_id).unwrap_or_default();
-            stops.add(&Stop { session_id, transcript, stopped, until, task_id: delivery.labels.task_id.clone() })?;
+            let named =
+                roots_of_session(&transcript).into_iter().map(|path| session_in_file(&path).or(session_id.clone()));
+            for session_id in named.flatten().collect::<BTreeSet<_>>() {
+                let (transcript, stopped, task_id) =
+                    (transcript.clone(), stopped.clone(), delivery.labels.task_id.clone());
+                stops.add(&Stop { session_id, transcript, stopped, until, task_id })?;
+            }
         }
     }
 

@@ -35,13 +35,26 @@ pub fn session_in_file(path: &Path) -> Option<Label> {
     session_at(path, || Ok(files::open(path, Links::Follow)?.0))
 }
 
+/// In client 2.0, the agents that a resumed session starts with have another id on their first line.
+fn is_part_of(path: &Path, session: &Label) -> bool {
+    const FIRST_LINES: u64 = 4;
+    let by_content = || {
+        let look = |line: &Line| match line.context.session_id.as_ref() == Some(session) {
+            false if line.index < FIRST_LINES => ControlFlow::Continue(()),
+            is_named => ControlFlow::Break(is_named),
+        };
+        find_in(files::open(path, Links::Follow).ok()?.0, look).ok()?
+    };
+    session_in_path(path).map(|named| named == *session).or_else(by_content).unwrap_or(false)
+}
+
 /// The roots that give all of the session that a transcript belongs to: those of them that exist.
 pub fn roots_of_session(transcript: &Path) -> Vec<PathBuf> {
     let session = session_in_file(transcript);
     let main = main_transcript(transcript, session.as_deref());
     let beside = main.with_file_name(".").read_dir().into_iter().flatten().flatten();
     let beside = beside.filter(|entry| is_transcript(&entry.file_name().to_string_lossy())).map(|entry| entry.path());
-    let own = beside.filter(|path| *path != main && session.is_some() && session_in_file(path) == session);
+    let own = beside.filter(|path| *path != main && session.as_ref().is_some_and(|session| is_part_of(path, session)));
     own.chain(main.exists().then(|| main.clone())).collect()
 }
 

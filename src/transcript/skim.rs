@@ -6,7 +6,7 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use memchr::memmem::{self, Finder};
+use memchr::memmem::{Finder, FinderRev};
 use memchr::{memchr, memrchr};
 
 /// Below this, looking for the copy of a result costs more than parsing it.
@@ -17,6 +17,9 @@ const ENVELOPE_BYTES: usize = 1024;
 static SESSION_ID: LazyLock<Finder> = LazyLock::new(|| Finder::new("\"sessionId\":"));
 static ANY_ID: LazyLock<Finder> = LazyLock::new(|| Finder::new("Id\":"));
 static PARENT_UUID: LazyLock<Finder> = LazyLock::new(|| Finder::new("\"parentUuid\":"));
+static OTHER_TOOL_FIELD: LazyLock<Finder> = LazyLock::new(|| Finder::new(r#","tool"#));
+static ATTACHMENT: LazyLock<FinderRev> = LazyLock::new(|| FinderRev::new(r#","type":"attachment","#));
+static AFTER_COPY: LazyLock<Finder> = LazyLock::new(|| Finder::new(r#","sourceToolAssistantUUID":"#));
 static RESULT_COPY: LazyLock<Finder> = LazyLock::new(|| Finder::new("\"toolUseResult\":"));
 
 /// Whether the line is one bookkeeping record of a bulky kind.
@@ -35,8 +38,7 @@ pub fn is_bookkeeping(line: &[u8]) -> bool {
         && starts(payload, &[r#"{"type":""#])
         && !starts(payload, &[r#"{"type":"queued_"#, r#"{"type":"model_call"#])
     {
-        let tail = memrchr(b'{', line)
-            .and_then(|brace| Some(brace + memmem::rfind(&line[brace..], br#","type":"attachment","#)?));
+        let tail = memrchr(b'{', line).and_then(|brace| Some(brace + ATTACHMENT.rfind(&line[brace..])?));
         tail.and_then(|tail| Some(tail + SESSION_ID.find(&line[tail..])?))
     } else {
         None
@@ -50,13 +52,13 @@ pub fn is_bookkeeping(line: &[u8]) -> bool {
 pub fn result_copy(line: &[u8]) -> Option<Range<usize>> {
     let start = RESULT_COPY.find(line.get(..line.len().checked_sub(MIN_COPY_BYTES)?)?)? + RESULT_COPY.needle().len();
     let envelope = line.len().saturating_sub(ENVELOPE_BYTES).max(start);
-    let end = match memmem::rfind(&line[envelope..], br#","sourceToolAssistantUUID":"#) {
+    let end = match AFTER_COPY.find_iter(&line[envelope..]).last() {
         Some(place) => envelope + place,
         // Older clients wrote it last.
         None if line.ends_with(b"}}") && line[..start].ends_with(br#"Z","toolUseResult":"#) => line.len() - 1,
         None => return None,
     };
     let copy = &line[start..end];
-    let has_other_fields = memmem::find(&copy[copy.len().saturating_sub(256)..], br#","tool"#).is_some();
+    let has_other_fields = OTHER_TOOL_FIELD.find(&copy[copy.len().saturating_sub(256)..]).is_some();
     (!has_other_fields && ANY_ID.find(copy).is_none() && PARENT_UUID.find(copy).is_none()).then_some(start..end)
 }

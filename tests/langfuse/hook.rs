@@ -78,6 +78,17 @@ fn a_subagents_path_leads_to_its_session() {
 }
 
 #[test]
+fn an_agent_that_starts_under_another_id_goes_with_the_session_that_it_ends_in() {
+    let mut main = recent("s", 60);
+    let mut warm_up = main.agent("a1");
+    warm_up.user("Warmup").with(json!({ "sessionId": recent("provisional", 60).session })).reply("x", text("Ready."));
+    let backfill = Backfill::v4(&[main.chat("a")]);
+    backfill.case.put(format!("{PROJECT}/agent-a1.jsonl"), warm_up.bytes());
+    backfill.report(backfill.payload("Stop", &main));
+    backfill.assert_equals_the_lake();
+}
+
+#[test]
 fn what_an_outage_held_up_goes_with_the_next_hook_or_backfill() {
     for is_next_a_hook in [true, false] {
         let [first, second] = ["a", "b"].map(|name| recent(name, 60).chat(name).clone());
