@@ -25,7 +25,16 @@ impl Roster {
             }
         }
         let stronger_than = |index: &u32| {
-            marks(&self.turns[*index as Index]).map(|mark| strongest[&mark]).find(|holder| holder != index)
+            let own = &self.turns[*index as Index];
+            // One response, with its date, follows two prompts only if the later was deleted from a file.
+            let is_other_prompt = |other: &Entry| {
+                other.opener != own.opener
+                    && other.started_at != own.started_at
+                    && other.standing.rank.first_line_at == own.standing.rank.first_line_at
+            };
+            marks(own)
+                .map(|mark| strongest[&mark])
+                .find(|holder| holder != index && !is_other_prompt(&self.turns[*holder as Index]))
         };
         let copies: Vec<_> = opened()
             .filter_map(|(_, index)| Some((index, std::iter::successors(stronger_than(&index), stronger_than).last()?)))

@@ -134,6 +134,19 @@ fn lines_deleted_in_place_do_not_hide_what_comes_after() {
 }
 
 #[test]
+fn a_prompt_is_kept_when_the_next_is_deleted_and_its_response_follows() {
+    let mut whole = Thread::new("s");
+    let mut cut = whole.user("first").chat("a").clone();
+    cut.lines.remove(1);
+    let fork = cut.fork("fork", |line, fork| line["sessionId"] = fork.into());
+    for later in [&cut, &fork] {
+        let case = Case::of(&[&whole]);
+        case.write(&[later]).export();
+        assert_eq!(case.select("turns", "prompt"), json!(["first", "ask a"]));
+    }
+}
+
+#[test]
 fn an_edit_that_keeps_size_and_time_is_picked_up() {
     let mut thread = Thread::new("s");
     let case = Case::of(&[thread.chat("a").chat("b")]);

@@ -47,8 +47,10 @@ fn steps<'a>(files: &'a BTreeMap<PathBuf, Vec<u8>>, batch: &Backfill) -> Vec<Ste
         let first = rows.iter().find(|row| path.to_str().unwrap().contains(row["sessionId"].as_str().unwrap()));
         let parse = |line: &[u8]| serde_json::from_slice(line).unwrap_or_default();
         let time = |line: &Value| line["timestamp"].as_str().unwrap_or_default().to_owned();
-        let lines: Vec<(usize, Value)> =
-            bytes.split_inclusive(|byte| *byte == b'\n').map(|line| (line.len(), parse(line))).collect();
+        let lines: Vec<(usize, Value)> = bytes
+            .split_inclusive(|byte| *byte == b'\n' && name.contains(".jsonl"))
+            .map(|line| (line.len(), parse(line)))
+            .collect();
         let (mut at, mut written) = (first.map_or("", |row| row["startTime"].as_str().unwrap()).to_owned(), 0);
         for (index, (len, line)) in lines.iter().enumerate() {
             let mut later = lines[index + 1..].iter().map(|(_, line)| line);
