@@ -25,12 +25,13 @@ def time_hook(name: str, transcript: Path, keys: dict[str, str], rounds: int) ->
     seconds = []
     with tempfile.TemporaryDirectory() as home:
         environment = keys | {"HOME": home, "TRACE_TO_LANGFUSE": "true"}
+        command = [str(TURNLAKE), "hook", "--state", home]
         for _ in range(rounds):
             start = time.perf_counter()
-            subprocess.run([TURNLAKE, "hook", "--state", home], input=payload, env=environment, capture_output=True)
+            subprocess.run(command, input=payload, env=environment, capture_output=True, check=True)
             seconds.append(time.perf_counter() - start)
             time.sleep(0.5)
-        subprocess.run(["pkill", "-KILL", "-f", f"hook --state {home}"])
+        subprocess.run(["pkill", "-KILL", "-f", f"hook --state {home}"], check=False)
     show(f"hook, {name}", seconds)
 
 

@@ -59,4 +59,6 @@ def one_turn(session: str, name: str) -> bytes:
     reply = {"id": name, "model": "claude-sonnet-4-6", "content": "Done.", "stop_reason": "end_turn", "usage": usage}
     lines = [{"type": "user", "message": {"content": name}}, {"type": "assistant", "message": reply}]
     envelope = {"sessionId": session, "timestamp": now}
-    return "".join(json.dumps(line | envelope | {"uuid": f"{name}-{n}"}) + "\n" for n, line in enumerate(lines)).encode()
+    return "".join(
+        json.dumps(line | envelope | {"uuid": f"{name}-{n}"}) + "\n" for n, line in enumerate(lines)
+    ).encode()

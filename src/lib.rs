@@ -18,8 +18,9 @@
 //! | [`pipeline`] | the three above, in parallel and from where the last run stopped |
 //! | [`reconcile`] | copies, totals and subagent links across files |
 //! | [`lake`] | tables on disk |
-//! | [`input`] | transcripts into a lake's update |
-//! | [`commands`], [`langfuse`], [`push`], [`report`] | the commands |
+//! | [`input`] | transcripts to finished rows |
+//! | [`langfuse`], [`push`], [`report`] | rows to a server, tables to a bucket, tables to sums |
+//! | [`commands`] | what the other commands do |
 //! | [`cli`] | flags and messages |
 
 #![forbid(unsafe_code)]

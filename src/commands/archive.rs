@@ -1,25 +1,21 @@
 //! `turnlake archive`: all that belongs to the sessions into an archive.
 
-use std::io::{BufWriter, ErrorKind};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{self, Receiver};
 use std::thread;
-use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Context, Result, bail, ensure};
 use parking_lot::Mutex;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::copies::leave_out;
+use super::copies::{is_forgotten, without_copies};
 use crate::archive::{Archive, Change, Layout, Offer, Origin, Packer, Staged};
-use crate::checksum::Hex;
 use crate::files::{self, Problem};
 use crate::input::{Progress, ensure_some_root};
-use crate::model::digest;
-use crate::pipeline::{session_at, session_in_file};
-use crate::scan::{self, is_transcript, session_in_path, transcript_of};
+use crate::scan;
 
 /// From this size on, a file is worth every core.
 const LARGE_FILE_BYTES: u64 = 32 << 20;
@@ -131,43 +127,6 @@ impl Outcome {
             Change::Mended => &mut self.files.mended,
         } += 1;
     }
-}
-
-fn is_forgotten(archive: &Archive, offer: &Offer) -> bool {
-    let forgotten = &archive.catalog.forgotten;
-    let (path, checksum) = match &offer.origin {
-        Origin::Source(path) => (&**path, Hex::default()),
-        Origin::Archived(_, version) => (offer.name.as_ref(), version.record.xxh3),
-    };
-    let by_content = || {
-        if transcript_of(path) == path {
-            session_at(path, || Ok(offer.open()?.0))
-        } else {
-            session_in_file(&transcript_of(path))
-        }
-    };
-    let session = || session_in_path(path).or_else(by_content);
-    !forgotten.is_empty()
-        && (forgotten.has_file(&offer.name, checksum) || session().is_some_and(|id| forgotten.has_session(digest(&id))))
-}
-
-/// What to archive in place of a fork's transcript, if that holds lines of a forgotten session.
-fn without_copies(archive: &Archive, offer: &Offer, number: usize) -> Result<Option<Offer>> {
-    let forgotten = &archive.catalog.forgotten;
-    let name = Path::new(&offer.name).file_name().unwrap_or_default().to_string_lossy();
-    if forgotten.is_empty() || !offer.is_named && !is_transcript(&name) {
-        return Ok(None);
-    }
-    // Staging meets the same error, and knows what to make of it.
-    let Ok((content, stamp)) = offer.open() else { return Ok(None) };
-    let path = archive.staging().join(format!("{number}.jsonl"));
-    let mut file = BufWriter::new(files::create_file(&path)?);
-    let has_copies = leave_out(forgotten, content, &mut file).with_context(|| files::cannot_write(&path))?;
-    file.get_ref().set_modified(UNIX_EPOCH + Duration::from_nanos(stamp.modified_ns))?;
-    if !has_copies {
-        std::fs::remove_file(&path)?;
-    }
-    Ok(has_copies.then(|| Offer { origin: Origin::Source(path), ..offer.clone() }))
 }
 
 /// Compresses on every core, while one more thread syncs and publishes. Returns what was published.

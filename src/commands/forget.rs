@@ -20,7 +20,7 @@ use crate::model::digest;
 use crate::price::Prices;
 use crate::reconcile::SUBAGENT_WINDOW;
 use crate::scan::is_archived_transcript;
-use crate::transcript::Marks;
+use crate::transcript::RecordIds;
 
 #[derive(Serialize)]
 #[serde(tag = "kind", rename_all = "lowercase")]
@@ -100,7 +100,7 @@ fn from_archive(mut archive: Archive, own: &[(Name, Version)], mut forgotten: Fo
         let mut is_own = false;
         _ = transcript(&archive.catalog, name, version).map(|content| {
             each_line(content?, |_, records| {
-                let ids = || records.iter().flat_map(Marks::ids);
+                let ids = || records.iter().flat_map(RecordIds::ids);
                 is_own |= ids().any(|id| forgotten.has_id(id));
                 ids().for_each(|id| if is_own { &mut forgotten } else { &mut inherited }.add_id(id));
                 Ok(())

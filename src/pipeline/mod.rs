@@ -1,6 +1,7 @@
 //! Reads what is new in some sources, on every core, and hands finished rows to a sink.
 
 mod cursor;
+mod ending;
 mod finish;
 mod job;
 mod lookalikes;
@@ -18,9 +19,10 @@ use crate::scan::Source;
 use crate::session::Selection;
 use crate::transcript::Parser;
 pub use cursor::{Cursor, Cursors, Plan};
+pub use ending::{Ending, ending_of};
 pub use finish::Finisher;
 use job::{Job, Tally};
-pub use peek::{Ending, ending_of, roots_of_session, session_at, session_in_file, session_of};
+pub use peek::{roots_of_session, session_at, session_in_file, session_of};
 pub use report::{DamagedLine, Reading, Report, SourceRead};
 
 pub struct Pipeline<'a> {

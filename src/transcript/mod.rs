@@ -7,9 +7,9 @@ mod content;
 mod decode;
 mod known;
 mod line;
-mod marks;
 mod notes;
 mod parser;
+mod record_ids;
 mod reply;
 mod salvage;
 mod sidecar;
@@ -18,9 +18,9 @@ mod speech;
 
 pub use chunks::{CHUNK_BYTES, Chunk, Chunks};
 pub use line::{Block, Body, Call, Context, Line, ModelCall, Notice, QueueChange, Reply, SideCall, Speech, ToolResult};
-pub use marks::Marks;
 pub use notes::{Damage, Notes};
 pub use parser::{Parsed, Parser};
+pub use record_ids::RecordIds;
 pub use reply::agent_prompt;
 pub use sidecar::Sidecar;
 
@@ -28,3 +28,5 @@ pub use sidecar::Sidecar;
 const MAX_LINE_BYTES: usize = 128 << 20;
 /// A line with deeper nesting is refused.
 const MAX_DEPTH: usize = 512;
+/// So is one with more keys and values, each of which takes some 30 bytes to parse.
+const MAX_VALUES: usize = 4_000_000;

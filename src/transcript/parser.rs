@@ -5,7 +5,7 @@ use simd_json::{Buffers, ErrorType, INPUT_PADDING, Tape};
 
 use super::content::Json;
 use super::decode::Decoder;
-use super::{CHUNK_BYTES, Chunk, Damage, Line, MAX_DEPTH, MAX_LINE_BYTES, Notes, salvage, skim};
+use super::{CHUNK_BYTES, Chunk, Damage, Line, MAX_DEPTH, MAX_LINE_BYTES, MAX_VALUES, Notes, salvage, skim};
 
 const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
@@ -69,6 +69,9 @@ impl Parser {
     fn physical_line(&mut self, bytes: &[u8], is_finished: bool, lines: &mut Vec<Line>) -> Result<(), &'static str> {
         if bytes.len() > MAX_LINE_BYTES {
             return Err("longer than the limit of 128 MiB");
+        }
+        if bytes.len() > MAX_VALUES && skim::count_values(bytes) > MAX_VALUES {
+            return Err("more than the limit of 4 million JSON values");
         }
         let bytes = bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes).trim_ascii();
         if bytes.is_empty() {

@@ -62,3 +62,18 @@ pub fn result_copy(line: &[u8]) -> Option<Range<usize>> {
     let has_other_fields = OTHER_TOOL_FIELD.find(&copy[copy.len().saturating_sub(256)..]).is_some();
     (!has_other_fields && ANY_ID.find(copy).is_none() && PARENT_UUID.find(copy).is_none()).then_some(start..end)
 }
+
+/// About how many keys and values a line has, without parsing it.
+#[cold]
+pub fn count_values(line: &[u8]) -> usize {
+    let (mut count, mut is_in_string, mut bytes) = (0, false, line.iter());
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => is_in_string = !is_in_string,
+            b'\\' => _ = bytes.next(),
+            b',' | b':' | b'[' | b'{' if !is_in_string => count += 1,
+            _ => {}
+        }
+    }
+    count
+}

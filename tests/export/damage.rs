@@ -124,6 +124,16 @@ fn a_record_past_a_limit_is_refused_alone() {
     assert_eq!(read["bytes"], lines[4].len() + lines[5].len() + 2);
 }
 
+#[test]
+fn a_line_of_millions_of_values_is_refused_and_one_of_as_many_commas_is_not() {
+    let (mut thread, numbers) = (Thread::new("s"), "1,".repeat(4_100_000));
+    thread.user(&*numbers);
+    let case = Case::new();
+    case.put(thread.path(), [format!("{{\"a\":[{numbers}1]}}\n").into_bytes(), thread.bytes()].concat());
+    assert_eq!(case.export()["read"]["damage"][0]["cause"], "more than the limit of 4 million JSON values");
+    assert_eq!(case.rows("turns").len(), 1);
+}
+
 #[cfg(unix)]
 #[test]
 fn one_bad_file_never_stops_the_others() {

@@ -6,7 +6,7 @@ use crate::model::{digest, is_uuid};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Marks {
+pub struct RecordIds {
     r#type: Option<String>,
     uuid: Option<String>,
     leaf_uuid: Option<String>,
@@ -23,7 +23,7 @@ enum Message {
     Other(serde::de::IgnoredAny),
 }
 
-impl Marks {
+impl RecordIds {
     /// Of each record on the line.
     pub fn of(line: &[u8]) -> Vec<Self> {
         let line = super::salvage::mend(line);
