@@ -1,6 +1,6 @@
 //! `turnlake hook`: hands Claude Code's event to a process of its own, and says nothing but in its log.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::time::Instant;
@@ -13,7 +13,7 @@ use super::delivery::DeliveryArgs;
 use super::input::data_folder;
 use super::langfuse_summary::summary;
 use super::terminal::printable;
-use crate::commands::hook::{self, Event};
+use crate::commands::hook::{self, Event, Payload};
 use crate::environment::{server, switch};
 use crate::files;
 use crate::input::Progress;
@@ -47,14 +47,14 @@ pub fn run(mut args: HookArgs) {
     let mut log = Log { folder: args.delivery.state().ok(), is_verbose: false };
     let result = match args.event.take() {
         Some(event) => deliver(&event, args.delivery, &mut log),
-        None if is_on() => hand_over(),
-        None => Ok(()),
+        None => Some(read_payload()).filter(|_| is_on()).map_or(Ok(()), |payload| hand_over(&payload?)),
     };
     result.unwrap_or_else(|error| log.write("error", &format!("{error:#}")));
 }
 
 /// To Claude Code, a Stop hook that exits with 2 means that the turn has to go on.
 pub fn note_wrong_usage(error: &clap::Error) {
+    _ = read_payload();
     if is_on() {
         let named = env::args_os().skip_while(|word| word != "--state").nth(1).map(PathBuf::from);
         let log = Log { folder: named.or_else(|| data_folder("state").ok()), is_verbose: false };
@@ -62,13 +62,16 @@ pub fn note_wrong_usage(error: &clap::Error) {
     }
 }
 
-fn hand_over() -> Result<()> {
-    // Only as far as the payload goes, in case standard input stays open.
-    let payload = serde_json::Deserializer::from_reader(io::stdin().lock()).into_iter().next();
-    let payload =
-        payload.context("there is no payload on standard input")?.context("the payload is not a JSON object")?;
+/// Even where it is not needed, or Claude Code would meet a closed pipe. Only as far as it goes, in case that stays open.
+fn read_payload() -> Result<Payload> {
+    let input = Some(io::stdin().lock()).filter(|input| !input.is_terminal());
+    let payload = input.and_then(|input| serde_json::Deserializer::from_reader(input).into_iter().next());
+    payload.context("there is no payload on standard input")?.context("the payload is not a JSON object")
+}
+
+fn hand_over(payload: &Payload) -> Result<()> {
     let mut command = Command::new(env::current_exe()?);
-    command.args(env::args_os().skip(1)).arg("--event").arg(serde_json::to_string(&Event::new(&payload)?)?);
+    command.args(env::args_os().skip(1)).arg("--event").arg(serde_json::to_string(&Event::new(payload)?)?);
     // Claude Code waits for whatever holds the hook's pipes, and its end must not be that of the delivery.
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
     #[cfg(unix)]

@@ -22,6 +22,9 @@ const QUIET: Duration = Duration::from_millis(300);
 /// How long to wait for that.
 const PATIENCE: Duration = Duration::from_secs(3);
 
+/// Its fields are not decoded until they are needed: some may hold half an emoji, which no string can.
+pub type Payload = BTreeMap<String, Box<RawValue>>;
+
 /// What Claude Code reported, and when.
 #[derive(Serialize, Deserialize)]
 pub struct Event {
@@ -36,8 +39,7 @@ pub struct Event {
 
 impl Event {
     /// Claude Code waits for this, so it opens no file.
-    pub fn new(payload: &BTreeMap<String, Box<RawValue>>) -> Result<Self> {
-        // Other fields may hold half an emoji, which no JSON string can.
+    pub fn new(payload: &Payload) -> Result<Self> {
         let field =
             |name: &str| serde_json::from_str::<String>(payload.get(name)?.get()).ok().filter(|text| !text.is_empty());
         let text = |names: [&str; 2]| names.into_iter().find_map(field);

@@ -54,7 +54,7 @@ struct Shared {
     trace_starts: HashMap<TurnId, Time>,
     next_turn: AtomicUsize,
     batch: Mutex<Batch>,
-    /// Every observation that was offered, with its session.
+    /// The observations that were offered, each with its session, but for some that have arrived.
     offered: Mutex<Vec<(SpanId, u64)>>,
     remainder: Mutex<Remainder>,
     has_failed: AtomicBool,
@@ -111,6 +111,16 @@ impl Pass<'_> {
         Ok(remainder)
     }
 
+    fn note_offer(&self, shared: &Shared, id: SpanId, session: u64) {
+        let offered = &mut *shared.offered.lock();
+        if offered.len() == offered.capacity() {
+            let ledger = self.observer.ledger.read();
+            offered.retain(|(id, _)| ledger.state(*id) != State::Sent);
+            offered.reserve(offered.len());
+        }
+        offered.push((id, session));
+    }
+
     /// Takes turns in order of time, so that a request touches few of the server's partitions.
     fn encode(&self, shared: &Shared, queue: &SyncSender<Vec<Item>>) -> Result<()> {
         let mut reader = self.observer.staged.reader();
@@ -127,7 +137,7 @@ impl Pass<'_> {
             let (session, mut trace_start) =
                 (digest(&turn.session_id), shared.trace_starts.get(&placement.trace.id).copied());
             let mut emit = |observation: &Observation| {
-                shared.offered.lock().push((observation.id, session));
+                self.note_offer(shared, observation.id, session);
                 if self.outlet.tally.lock().refused.contains_key(&observation.id) {
                     return Ok(());
                 }

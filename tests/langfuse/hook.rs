@@ -145,7 +145,10 @@ fn it_does_nothing_unless_it_is_switched_on_and_has_keys() {
     let thread = recent("s", 60).chat("a").clone();
     let backfill = Backfill::v4(&[&thread]);
     for (name, value) in [("TRACE_TO_LANGFUSE", ""), ("TRACE_TO_LANGFUSE", "false"), ("LANGFUSE_SECRET_KEY", "")] {
-        fire(backfill.hook().env(name, value), backfill.payload("Stop", &thread));
+        // More than a pipe holds.
+        let mut payload = backfill.payload("Stop", &thread);
+        payload["last_assistant_message"] = "words ".repeat(50_000).into();
+        fire(backfill.hook().env(name, value), payload);
     }
     backfill.wait_for_hooks();
     assert!(backfill.server.state().log.is_empty() && !backfill.case.path("state").exists());

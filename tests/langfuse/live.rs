@@ -26,7 +26,7 @@ pub fn eventually(holds: impl Fn() -> bool) {
 #[track_caller]
 pub fn fire(command: &mut Command, payload: impl ToString) {
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    _ = child.stdin.take().unwrap().write_all(payload.to_string().as_bytes());
+    child.stdin.take().unwrap().write_all(payload.to_string().as_bytes()).unwrap();
     let output = child.wait_with_output().unwrap();
     assert!(output.status.success() && output.stdout.is_empty() && output.stderr.is_empty(), "{output:?}");
 }

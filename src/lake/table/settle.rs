@@ -42,6 +42,8 @@ impl<'a, R: Row> Table<'a, R> {
 
     /// Revises every row that was sighted or touched.
     pub fn settle(&self, sessions: &dyn Sessions, revise: Revise<R>) -> Result<()> {
+        // They served only to let sightings pass, and their room is needed now.
+        self.keys.iter().for_each(|keys| *keys.lock() = Default::default());
         // A sighting that proves to need another key waits for one more round.
         loop {
             let waiting = self.spill.lock().take()?;
