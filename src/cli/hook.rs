@@ -85,6 +85,9 @@ fn hand_over(payload: &Payload) -> Result<()> {
 }
 
 fn deliver(event: &str, mut args: DeliveryArgs, log: &mut Log) -> Result<()> {
+    // Nobody waits for this, and it must not slow down what somebody does wait for.
+    #[cfg(unix)]
+    let _ = rustix::process::nice(10);
     let delivery = args.resolve(args.server()?)?;
     log.is_verbose = args.debug;
     hook::run(serde_json::from_str(event)?, delivery, log, |delivery, outcome| {
