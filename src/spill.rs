@@ -55,24 +55,27 @@ impl Spill {
     }
 
     pub fn push(&mut self, key: Key, row: &[u8]) -> Result<()> {
-        let link = Link { offset: self.len, len: (row.len() + LINK_BYTES) as u64 };
-        let previous = self.latest.insert(key, link).unwrap_or_default();
+        let previous = self.latest.insert(key, self.next_link(row)).unwrap_or_default();
         self.store(row, previous).map(drop)
     }
 
     /// For a record that is found by its link, and not by a key.
     pub fn store(&mut self, row: &[u8], previous: Link) -> Result<Link> {
+        let link = self.next_link(row);
         let file = match &mut self.file {
             Some(file) => file,
             none => none.insert(BufWriter::with_capacity(256 << 10, create_file(&self.path)?)),
         };
-        let link = Link { offset: self.len, len: (row.len() + LINK_BYTES) as u64 };
         self.len += link.len;
         let previous = [previous.offset, previous.len].map(u64::to_le_bytes);
         file.write_all(row)
             .and_then(|()| file.write_all(previous.as_flattened()))
             .with_context(|| cannot_write(&self.path))
             .map(|()| link)
+    }
+
+    fn next_link(&self, row: &[u8]) -> Link {
+        Link { offset: self.len, len: (row.len() + LINK_BYTES) as u64 }
     }
 
     /// Makes a key wait with no record.

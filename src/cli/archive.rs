@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use clap::Args;
 use indicatif::DecimalBytes;
 
-use super::input::{data_folder, find_roots};
+use super::input::{find_roots, given_or_data_folder};
 use super::output::OutputArgs;
 use super::summary::{Summary, count, empty_root_warnings, join, listed, reading_errors, some, table, timed};
 use super::terminal::Terminal;
@@ -31,7 +31,7 @@ pub struct ArchiveArgs {
 
 pub fn run(args: &ArchiveArgs, terminal: &mut Terminal) -> Result<Summary> {
     let (started, roots) = (Instant::now(), find_roots(&args.roots, true)?);
-    let out = args.out.clone().map_or_else(|| data_folder("archive").context("give --out"), Ok)?;
+    let out = given_or_data_folder(&args.out, "archive").context("give --out")?;
     let outcome = archive::run(&roots, &out, terminal)?;
     let Outcome { files, holds, .. } = &outcome;
 

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use reqwest::Url;
 
-use super::input::{InputArgs, data_folder};
+use super::input::{InputArgs, given_or_data_folder};
 use crate::environment::{number, server, setting, switch, variable};
 use crate::langfuse::{Address, Delivery, Destination, Labels, Protocol};
 use crate::reconcile::SUBAGENT_WINDOW;
@@ -99,7 +99,7 @@ impl DeliveryArgs {
     }
 
     pub fn state(&self) -> Result<PathBuf> {
-        self.state.clone().map_or_else(|| data_folder("state").context("give --state"), Ok)
+        given_or_data_folder(&self.state, "state").context("give --state")
     }
 
     pub fn server(&self) -> Result<Destination> {

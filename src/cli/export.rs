@@ -8,7 +8,7 @@ use clap::Args;
 use indicatif::HumanCount;
 use serde_json::{Map, Value, json};
 
-use super::input::{InputArgs, RootArgs, data_folder, find_roots};
+use super::input::{InputArgs, RootArgs, find_roots, given_or_data_folder};
 use super::output::OutputArgs;
 use super::summary::{Summary, count, join, reading_errors, reading_lines, reading_warnings, rows, some, table};
 use super::terminal::{Terminal, printable};
@@ -47,7 +47,7 @@ pub struct ExportArgs {
 
 impl ExportArgs {
     pub fn resolve(&self) -> Result<Export> {
-        let out = self.out.clone().map_or_else(|| data_folder("lake").context("give --out"), Ok)?;
+        let out = given_or_data_folder(&self.out, "lake").context("give --out")?;
         Ok(Export {
             input: self.input.resolve()?,
             out,

@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use clap::Args;
 
 use super::delivery::DeliveryArgs;
-use super::input::data_folder;
+use super::input::given_or_data_folder;
 use super::langfuse_summary::summary;
 use super::terminal::printable;
 use crate::commands::hook::{self, Event, Payload};
@@ -47,7 +47,10 @@ pub fn run(mut args: HookArgs) {
     let mut log = Log { folder: args.delivery.state().ok(), is_verbose: false };
     let result = match args.event.take() {
         Some(event) => deliver(&event, args.delivery, &mut log),
-        None => Some(read_payload()).filter(|_| is_on()).map_or(Ok(()), |payload| hand_over(&payload?)),
+        None => {
+            let payload = read_payload();
+            if is_on() { payload.and_then(|payload| hand_over(&payload)) } else { Ok(()) }
+        }
     };
     result.unwrap_or_else(|error| log.write("error", &format!("{error:#}")));
 }
@@ -57,7 +60,7 @@ pub fn note_wrong_usage(error: &clap::Error) {
     _ = read_payload();
     if is_on() {
         let named = env::args_os().skip_while(|word| word != "--state").nth(1).map(PathBuf::from);
-        let log = Log { folder: named.or_else(|| data_folder("state").ok()), is_verbose: false };
+        let log = Log { folder: given_or_data_folder(&named, "state").ok(), is_verbose: false };
         log.write("error", error.to_string().lines().next().unwrap_or_default().trim_start_matches("error: "));
     }
 }

@@ -57,8 +57,12 @@ pub struct InputArgs {
 }
 
 /// A folder of turnlake's own in the platform's data folder.
-pub fn data_folder(name: &str) -> Result<PathBuf> {
+fn data_folder(name: &str) -> Result<PathBuf> {
     Ok(etcetera::base_strategy::choose_native_strategy()?.data_dir().join("turnlake").join(name))
+}
+
+pub fn given_or_data_folder(given: &Option<PathBuf>, name: &str) -> Result<PathBuf> {
+    given.clone().map_or_else(|| data_folder(name), Ok)
 }
 
 /// The lakes and archives that were `named`, or else those in the data folder.

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use clap::Args;
 use indicatif::DecimalBytes;
 
-use super::input::data_folder;
+use super::input::given_or_data_folder;
 use super::output::OutputArgs;
 use super::summary::{Summary, count, rows, some, table, timed};
 use super::terminal::Terminal;
@@ -54,7 +54,7 @@ impl PushArgs {
         Ok(Push {
             // Not by clap, which would print a URL that has keys in it.
             location: self.url.parse()?,
-            lake: self.lake.clone().map_or_else(|| data_folder("lake").context("give --lake"), Ok)?,
+            lake: given_or_data_folder(&self.lake, "lake").context("give --lake")?,
             is_dry_run: self.dry_run,
             allows_unredacted: self.allow_unredacted,
             takes_over: self.take_over,

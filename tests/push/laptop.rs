@@ -1,16 +1,15 @@
 //! A lake, and the ways in which a test pushes it.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::ops::Deref;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Child, Command, Output, Stdio};
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
 use crate::push::server::{Fate, Server};
-use crate::support::case::{Case, files_below, stderr};
+use crate::support::case::{Case, copy_folder, stderr};
 use crate::support::generate::thread::{Thread, api_id, call};
 
 pub const URL: &str = "s3://bucket/team";
@@ -35,13 +34,6 @@ pub fn session(name: &str) -> Thread {
     let (mut thread, id) = (Thread::new(name), api_id("toolu", name));
     thread.user(name).reply(name, call(&id, "Bash", json!({ "command": name }))).result(&id, "done");
     thread
-}
-
-pub fn copy_folder(from: &Path, to: &Path) {
-    for (path, bytes) in files_below(from) {
-        fs::create_dir_all(to.join(&path).parent().unwrap()).unwrap();
-        fs::write(to.join(path), bytes).unwrap();
-    }
 }
 
 #[track_caller]

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::push::laptop::{Laptop, URL, failure, session, success};
 use crate::push::server::{Fate, Server};
-use crate::support::case::{TABLES, stderr};
+use crate::support::case::{TABLES, copy_folder, stderr};
 
 #[test]
 fn only_tables_are_uploaded_and_only_when_they_have_changed() {
@@ -113,7 +113,7 @@ fn only_a_lake_of_one_writer_is_pushed() {
     laptop.refused(&[], "there is no lake");
     assert!(!laptop.lake.exists());
     let other = Laptop::new(&server, "two", &["other"]);
-    crate::push::laptop::copy_folder(&other.lake.join("usage"), &laptop.work(&["first"]).lake.join("usage"));
+    copy_folder(&other.lake.join("usage"), &laptop.work(&["first"]).lake.join("usage"));
     laptop.refused(&[], "belongs to another writer");
 }
 

@@ -14,7 +14,7 @@ use clap::Args;
 use jiff::fmt::temporal::DateTimeParser;
 use jiff::tz::TimeZone;
 
-use super::input::{data_folder, parse_bound, selection};
+use super::input::{given_or_data_folder, parse_bound, selection};
 use super::output::OutputArgs;
 use super::summary::{self, Summary};
 use super::terminal::Terminal;
@@ -65,7 +65,7 @@ impl ReportArgs {
     }
 
     pub fn resolve(&self) -> Result<(&Self, Query)> {
-        let folder = self.folder.clone().map_or_else(|| data_folder("lake").context("name the lake's folder"), Ok)?;
+        let folder = given_or_data_folder(&self.folder, "lake").context("name the lake's folder")?;
         if let Some(page) = &self.html {
             ensure!(self.by.is_none_or(|by| By::PERIODS.contains(&by)), "with --html, --by takes day, week or month");
             ensure!(!is_within(page, &folder), "a report never writes into its lake; give --html a file outside it");
